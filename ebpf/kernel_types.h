@@ -1,0 +1,73 @@
+/* The kernel fields that the ledger reads. libbpf finds their offsets in the running kernel's BTF. */
+#pragma once
+
+#include "records.h"
+
+#define TASK_DEAD 0x80
+#define PF_EXITING 0x4
+enum { MM_FILEPAGES = 0, MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct { int counter; } atomic_t;
+typedef struct { s64 counter; } atomic64_t;
+struct list_head { struct list_head *next; };
+
+struct kernfs_node { const char *name; u64 id; };
+struct cgroup_root { int hierarchy_id; };
+struct cgroup_subsys_state { struct cgroup *cgroup; struct cgroup_subsys_state *parent; };
+struct cgroup {
+	struct cgroup_subsys_state self;
+	int level;
+	struct kernfs_node *kn;
+	struct cgroup_root *root;
+};
+struct css_set { struct cgroup *dfl_cgrp; struct list_head cgrp_links; };
+struct cgrp_cset_link { struct cgroup *cgrp; struct list_head cgrp_link; };
+
+struct inode { unsigned long i_ino; };
+struct file { struct inode *f_inode; };
+struct linux_binprm { const char *filename; };
+
+struct percpu_counter { s64 count; };
+struct mm_struct {
+	unsigned long hiwater_rss;
+	unsigned long exec_vm;
+	struct percpu_counter rss_stat[4];
+	struct file *exe_file;
+};
+/* Before Linux 6.2, "mm: convert mm's rss stats into percpu_counter". */
+struct mm_rss_stat { atomic64_t count[4]; };
+struct mm_struct___atomic_rss { struct mm_rss_stat rss_stat; };
+
+struct upid { int nr; struct pid_namespace *ns; };
+struct pid { unsigned int level; struct upid numbers[1]; };
+struct sched_entity { u64 sum_exec_runtime; };
+struct task_io_accounting { u64 read_bytes; u64 write_bytes; };
+struct signal_struct { atomic_t live; unsigned long maxrss; };
+
+struct task_struct {
+	unsigned int __state;
+	unsigned int flags;
+	struct sched_entity se;
+	struct mm_struct *mm;
+	int exit_state;
+	int pid;
+	int tgid;
+	struct task_struct *real_parent;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	unsigned long nvcsw;
+	unsigned long nivcsw;
+	u64 start_time;
+	unsigned long min_flt;
+	unsigned long maj_flt;
+	char comm[COMM_BYTES];
+	struct signal_struct *signal;
+	struct task_io_accounting ioac;
+	struct css_set *cgroups;
+};
+
+struct bpf_iter__task { struct task_struct *task; };
+
+#pragma clang attribute pop

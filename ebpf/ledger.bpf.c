@@ -1,0 +1,295 @@
+/* The ledger's hooks. Each one finds the running task and charges it. */
+
+#include "markers.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* Timers can fire far more often than the tick. */
+#define MIN_TICK_GAP_NS 500000ULL
+
+INLINE struct task_state *known_or_adopted(struct task_struct *task)
+{
+	if (!task->pid) /* the idle task */
+		return NULL;
+	struct task_state *known = known_task(task);
+
+	return known ?: adopt(task);
+}
+
+/* False until the first flush, so that nothing is adopted twice while the census runs. */
+INLINE int is_live(void)
+{
+	return ONCE(state.window_start_ns) != 0;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(u64 *args)
+{
+	struct task_struct *prev = (void *)args[1], *next = (void *)args[2];
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (!cpu || !is_live())
+		return 0;
+	struct task_state *known = known_or_adopted(prev);
+	u64 now_ns = bpf_ktime_get_ns();
+
+	credit_counters(known, cpu);
+	if (known && !known->busy) {
+		known->half = ONCE(state.half);
+		charge(known, prev, cpu, prev->se.sum_exec_runtime, now_ns);
+		if (prev->__state == TASK_DEAD)
+			close_task(known, !prev->signal->live.counter, now_ns);
+	}
+	cpu->anchor_pid = -1;
+	anchor(cpu, next, now_ns);
+	return 0;
+}
+
+SEC("tp_btf/hrtimer_expire_entry")
+int before_timer(void *args)
+{
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (cpu)
+		cpu->runtime_before_timer_ns = bpf_get_current_task_btf()->se.sum_exec_runtime;
+	return 0;
+}
+
+/*
+ * A timer that moved the run time was the scheduler's tick. Riding on it bounds the slice of a
+ * task that never switches, and adds no interrupt to an idle CPU.
+ */
+SEC("tp_btf/hrtimer_expire_exit")
+int after_timer(void *args)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_state *cpu = element(&cpus, 0);
+	u64 runtime_ns = task->se.sum_exec_runtime;
+
+	if (!cpu || !is_live() || runtime_ns == cpu->runtime_before_timer_ns)
+		return 0;
+	u64 now_ns = bpf_ktime_get_ns();
+	if (cpu->anchor_pid == task->pid && now_ns - cpu->anchor_ns < MIN_TICK_GAP_NS)
+		return 0;
+
+	struct task_state *known = known_task(task);
+	if (!known || known->busy)
+		return 0;
+	/* Soft timers run with interrupts on. */
+	begin_writing(known, cpu);
+	credit_counters(known, cpu);
+	charge(known, task, cpu, runtime_ns, now_ns);
+	anchor(cpu, task, now_ns);
+	end_writing(known, cpu);
+	return 0;
+}
+
+INLINE void charge_current(struct task_state *known, struct task_struct *task, struct cpu_state *cpu)
+{
+	credit_counters(known, cpu);
+	u64 now_ns = bpf_ktime_get_ns();
+	charge(known, task, cpu, runtime_now(task, cpu, now_ns), now_ns);
+}
+
+/* User space runs this on each CPU to close a window. Returns the writers still in flight. */
+SEC("raw_tp")
+int flush(struct flush_request *request)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (!cpu)
+		return 0;
+	state.half = !request->closing_half;
+	state.window_start_ns = request->window_end_ns;
+	cpu->cpu_class = request->cpu_class;
+
+	struct task_state *known = known_task(task);
+	if (!known || request->reopened_counters)
+		credit_counters(NULL, cpu);
+	if (known && !known->busy) {
+		begin_writing(known, cpu);
+		known->half = request->closing_half;
+		if (cpu->anchor_pid != task->pid)
+			anchor(cpu, task, bpf_ktime_get_ns());
+		charge_current(known, task, cpu);
+		end_writing(known, cpu);
+	}
+	return ONCE(cpu->writers);
+}
+
+/* User space runs this once, in its own thread, before it attaches anything. */
+SEC("raw_tp")
+int introduce_tracer(void *args)
+{
+	learn_pid_namespace(bpf_get_current_task_btf());
+	state.started_ns = bpf_ktime_get_ns();
+	return 0;
+}
+
+/* Takes a baseline of every task, and gives each one in the target an account, asleep or not. */
+SEC("iter/task")
+int census(struct bpf_iter__task *iterator)
+{
+	struct task_struct *task = iterator->task;
+
+	if (!task || task->exit_state)
+		return 0;
+	struct task_state *known = known_or_adopted(task);
+
+	if (known && known->in_target && task->pid == task->tgid) {
+		find_leader(known, task);
+		observe_memory(known, task);
+		book(known, WHOLE_SHARE);
+	}
+	return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(u64 *args)
+{
+	struct task_state *parent = known_task((void *)args[0]);
+	struct task_struct *child = (void *)args[1];
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (!parent || !cpu) {
+		adopt(child);
+		return 0;
+	}
+	begin_writing(parent, cpu);
+	inherit(parent, child);
+	end_writing(parent, cpu);
+	return 0;
+}
+
+/* The path lets user space find markers in a program that is gone before it looks. */
+INLINE void announce_exec(struct task_state *known, struct task_struct *task, struct linux_binprm *exec)
+{
+	struct code_event *event = bpf_ringbuf_reserve(&code_events, sizeof(*event), 0);
+
+	known->exec_pages = 0;
+	if (!event)
+		return;
+	event->kind = EVENT_EXEC;
+	event->pid = known->key.pid;
+	event->parent_pid = visible_pid(untracked(task->real_parent));
+	event->inode = task->mm->exe_file->f_inode->i_ino;
+	bpf_probe_read_kernel_str(event->path, sizeof(event->path), exec->filename);
+	bpf_ringbuf_submit(event, 0);
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	struct task_state *known = known_task(task);
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (!known || !cpu || !is_live())
+		return 0;
+	int is_root = config.target_kind == TARGET_LAUNCHED && known->key.pid == config.root_pid;
+	if (!known->in_target && !is_root && (u64)task->cgroups == known->css_set)
+		return 0;
+
+	begin_writing(known, cpu);
+	/* For the root, this hands the launcher's work to the others. */
+	charge_current(known, task, cpu);
+	if (is_root)
+		known->in_target = 1;
+	cpu->hiwater_pages = 0;
+	known->known_peak_pages = task->signal->maxrss;
+	if (known->in_target)
+		announce_exec(known, task, (void *)args[2]);
+	end_writing(known, cpu);
+	return 0;
+}
+
+SEC("tp_btf/task_rename")
+int on_rename(u64 *args)
+{
+	struct task_struct *renamed = (void *)args[0], *task = bpf_get_current_task_btf();
+	struct task_state *known = known_task(task);
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (!known || !cpu || !known->in_target || renamed->pid != task->tgid || !is_live())
+		return 0;
+	begin_writing(known, cpu);
+	find_leader(known, task);
+	struct account *account = open_account(known);
+	if (account)
+		name_account(account, (void *)args[1]);
+	end_writing(known, cpu);
+	return 0;
+}
+
+/* The last look at the memory, which is gone by the last switch. */
+SEC("tp_btf/sched_process_exit")
+int on_exit(u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	struct task_state *known = known_task(task);
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (!known || !cpu || !known->in_target || !is_live())
+		return 0;
+	begin_writing(known, cpu);
+	known->rss_pages = larger(resident_pages(task->mm) ?: known->rss_pages,
+				  peak_since_last_charge(known, task, cpu));
+	end_writing(known, cpu);
+	return 0;
+}
+
+/* Closes a task whose last switch was missed. */
+SEC("tp_btf/sched_process_free")
+int on_free(u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	struct task_state *known = known_task(task);
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (!known || !cpu || known->closed || !is_live())
+		return 0;
+	/* A task can be released while it still runs its last instructions. */
+	if (task->__state != TASK_DEAD)
+		return 0;
+	u64 now_ns = bpf_ktime_get_ns();
+
+	begin_writing(known, cpu);
+	known->leader = 0;
+	observe_usage(known, task, task->se.sum_exec_runtime);
+	book(known, WHOLE_SHARE);
+	close_task(known, !task->signal->live.counter, now_ns);
+	end_writing(known, cpu);
+	return 0;
+}
+
+SEC("tp_btf/cgroup_rmdir")
+int on_cgroup_removed(u64 *args)
+{
+	announce_removal((void *)args[0]);
+	return 0;
+}
+
+SEC("uprobe.s")
+int on_phase_sleepable(void *registers)
+{
+	return mark_phase(registers, 1);
+}
+
+SEC("uprobe")
+int on_phase(void *registers)
+{
+	return mark_phase(registers, 0);
+}
+
+/* Runs just before on_phase where that one is needed for its counters. */
+SEC("uprobe.s")
+int touch_phase_name(void *registers)
+{
+	struct task_state *known = known_task(bpf_get_current_task_btf());
+	union name_buffer buffer;
+
+	if (known && known->in_target)
+		read_name(&buffer, read_argument(registers, 1), 1);
+	return 0;
+}

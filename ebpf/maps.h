@@ -1,0 +1,135 @@
+/* All state of the ledger. docs/architecture.md explains who may write what. */
+#pragma once
+
+#include "helpers.h"
+#include "kernel_types.h"
+
+#define MAX_ACCOUNTS 16384
+#define MAX_PHASE_NAMES 4096
+#define MAX_TIMELINES 2048
+
+const volatile struct config config = {};
+struct ledger_state state = {};
+
+struct task_state {
+	struct account_key key;
+	u64 leader; /* address of the thread that names the process; 0 once it may be gone */
+	u64 css_set;
+	u64 charged_ns;
+	u64 rss_pages;
+	u64 exec_pages;
+	u64 known_peak_pages;
+
+	u64 timeline; /* the process whose phases this task follows, or 0 */
+	u64 next_edge;
+	u64 timelines_seen;
+	u64 edges_seen;
+
+	u8 ready;
+	u8 in_target;
+	u8 was_in_target;
+	u8 closed;
+	u8 half;
+	u8 busy; /* a program that can be interrupted is changing this state */
+
+	u64 seen[MAX_TOTALS];
+	u64 booked[MAX_TOTALS];
+};
+
+struct cpu_state {
+	/* The last moment at which the running task's run time was known exactly. */
+	u64 anchor_ns;
+	u64 anchor_runtime_ns;
+	u64 switched_in_ns;
+	u64 hiwater_pages;
+	u64 runtime_before_timer_ns;
+	u64 writers; /* interruptible programs in flight */
+	u32 anchor_pid;
+	u32 cpu_class;
+	u64 counters[COUNTER_TOTALS * MAX_COUNTERS];
+};
+
+struct {
+	MAP_NUMBER(type, MAP_TASK_STORAGE);
+	MAP_NUMBER(map_flags, MAP_NO_PREALLOC);
+	MAP_TYPE(key, int);
+	MAP_TYPE(value, struct task_state);
+} tasks SEC(".maps");
+
+struct {
+	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
+	MAP_NUMBER(max_entries, 1);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct cpu_state);
+} cpus SEC(".maps");
+
+/* One half fills while user space empties the other, so an account lives for one window. */
+struct account_map {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, MAX_ACCOUNTS);
+	MAP_NUMBER(key_size, sizeof(struct account_key));
+	MAP_NUMBER(value_size, sizeof(struct account));
+} accounts_0 SEC(".maps"), accounts_1 SEC(".maps");
+
+struct {
+	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
+	MAP_NUMBER(max_entries, SHARED_ACCOUNTS);
+	MAP_NUMBER(key_size, sizeof(u32));
+	MAP_NUMBER(value_size, sizeof(struct account));
+} shared_accounts SEC(".maps");
+
+struct {
+	MAP_NUMBER(type, MAP_PERF_EVENT_ARRAY);
+	MAP_NUMBER(max_entries, 1); /* sized at load: counters times possible CPUs */
+	MAP_NUMBER(key_size, sizeof(u32));
+	MAP_NUMBER(value_size, sizeof(u32));
+} perf_events SEC(".maps");
+
+struct {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, MAX_PHASE_NAMES);
+	MAP_TYPE(key, u64);
+	MAP_TYPE(value, struct phase_name);
+} phase_names SEC(".maps");
+
+struct {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, MAX_TIMELINES);
+	MAP_TYPE(key, u64);
+	MAP_TYPE(value, struct timeline);
+} timelines SEC(".maps");
+
+/* Never written: a timeline is too large to start from the stack. */
+struct {
+	MAP_NUMBER(type, MAP_ARRAY);
+	MAP_NUMBER(max_entries, 1);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct timeline);
+} blank_timeline SEC(".maps");
+
+/* Read by the tracing loop. */
+struct {
+	MAP_NUMBER(type, MAP_RINGBUF);
+	MAP_NUMBER(max_entries, 512 * 1024);
+} events SEC(".maps");
+
+/* Read by the thread that looks for markers. */
+struct {
+	MAP_NUMBER(type, MAP_RINGBUF);
+	MAP_NUMBER(max_entries, 256 * 1024);
+} code_events SEC(".maps");
+
+INLINE void *element(void *array, u32 index)
+{
+	return bpf_map_lookup_elem(array, &index);
+}
+
+INLINE void count_loss(enum loss kind)
+{
+	ATOMIC_ADD(state.lost[kind], 1);
+}
+
+INLINE u64 totals_in_use(void)
+{
+	return FIRST_COUNTER + COUNTER_TOTALS * config.counters;
+}

@@ -1,0 +1,51 @@
+/* Who a task is. These take untracked pointers, so that they can walk up the process tree. */
+#pragma once
+
+#include "maps.h"
+
+#define MAX_ANCESTORS 64
+
+/* Unlike a PID, this is not reused. It survives exec, from any thread. */
+INLINE u64 process_id(struct task_struct *task)
+{
+	struct task_struct *leader = PEEK(task->group_leader);
+
+	return PEEK(leader->start_time) + ((u64)PEEK(task->tgid) << 42);
+}
+
+/* The process's PID in the tracer's namespace; 0 if it has none there. */
+GLOBAL u32 visible_pid(u64 task_address)
+{
+	struct task_struct *leader = PEEK(((struct task_struct *)task_address)->group_leader);
+	struct pid *pid = PEEK(leader->thread_pid);
+	struct upid *number = pid->numbers + state.pid_level;
+
+	if (PEEK(pid->level) < state.pid_level || (u64)PEEK(number->ns) != state.pid_namespace)
+		return 0;
+	return PEEK(number->nr);
+}
+
+INLINE void learn_pid_namespace(struct task_struct *tracer)
+{
+	struct pid *pid = PEEK(tracer->thread_pid);
+
+	state.pid_level = PEEK(pid->level);
+	struct upid *number = pid->numbers + state.pid_level;
+	state.pid_namespace = (u64)PEEK(number->ns);
+}
+
+GLOBAL int descends_from_root(u64 task_address)
+{
+	struct task_struct *task = (void *)task_address;
+
+	for (int depth = 0; depth < MAX_ANCESTORS && PEEK(task->pid); depth++) {
+		u32 pid = visible_pid((u64)task);
+
+		if (pid == config.root_pid)
+			return 1;
+		if (pid == config.tracer_pid)
+			return 0;
+		task = PEEK(task->real_parent);
+	}
+	return 0;
+}

@@ -1,0 +1,193 @@
+"""Python's view of records.h. A test compares the two."""
+
+from ctypes import Structure, c_char, c_int32, c_uint8, c_uint32, c_uint64
+from enum import IntEnum
+
+COMM_BYTES = 16
+PHASE_NAME_BYTES = 128
+PATH_BYTES = 256
+MAX_COUNTERS = 16
+TIMELINE_EDGES = 64
+FIRST_COUNTER = 5
+COUNTER_TOTALS = 3
+MAX_TOTALS = FIRST_COUNTER + COUNTER_TOTALS * MAX_COUNTERS
+CGROUP_V1 = 1 << 63
+NO_HIERARCHY = -1
+NO_REGISTER = 0xFF
+
+
+class TargetKind(IntEnum):
+    TARGET_ALL = 0
+    TARGET_TREE = 1
+    TARGET_LAUNCHED = 2
+    TARGET_CGROUP = 3
+
+
+class ReservedPhase(IntEnum):
+    PHASE_START = 0
+    PHASE_UNKNOWN = 1
+    PHASE_OTHER = 2
+
+
+class Loss(IntEnum):
+    LOST_ACCOUNTS = 0
+    LOST_TASKS = 1
+    LOST_PHASE_NAMES = 2
+    LOST_PHASE_EDGES = 3
+    LOST_PHASE_OCCURRENCES = 4
+    LOST_MARKING_PROCESSES = 5
+    LOST_EVENTS = 6
+    LOST_COUNTER_READS = 7
+
+
+class SharedAccount(IntEnum):
+    ACCOUNT_OTHERS = 0
+    ACCOUNT_SPILL = 1
+
+
+class EventKind(IntEnum):
+    EVENT_SPAN = 0
+    EVENT_CGROUP_REMOVED = 1
+    EVENT_CODE_MAPPED = 2
+    EVENT_EXEC = 3
+
+
+class ArgumentKind(IntEnum):
+    ARGUMENT_VALUE = 0
+    ARGUMENT_MEMORY = 1
+
+
+class Config(Structure):
+    _fields_ = (
+        ("target_cgroup", c_uint64),
+        ("target_kind", c_uint32),
+        ("root_pid", c_uint32),
+        ("tracer_pid", c_uint32),
+        ("v1_hierarchy", c_int32),
+        ("use_v2", c_uint32),
+        ("counters", c_uint32),
+        ("possible_cpus", c_uint32),
+        ("has_fetch_atomics", c_uint32),
+        ("has_counter_times", c_uint32),
+        ("follow_occurrences", c_uint32),
+    )
+
+
+class AccountKey(Structure):
+    _fields_ = (
+        ("process", c_uint64),
+        ("cgroup", c_uint64),
+        ("phase", c_uint64),
+        ("occurrence_ns", c_uint64),
+        ("pid", c_uint32),
+        ("cpu_class", c_uint32),
+    )
+
+
+class Account(Structure):
+    _fields_ = (
+        ("name", c_char * COMM_BYTES),
+        ("named_ns", c_uint64),
+        ("exited", c_uint64),
+        ("peak_rss_pages", c_uint64),
+        ("marks", c_uint64),
+        ("merged_wall_ns", c_uint64),
+        ("totals", c_uint64 * MAX_TOTALS),
+    )
+
+
+class LedgerState(Structure):
+    _fields_ = (
+        ("lost", c_uint64 * len(Loss)),
+        ("foreign_marks", c_uint64),
+        ("timelines_created", c_uint64),
+        ("edges_published", c_uint64),
+        ("started_ns", c_uint64),
+        ("window_start_ns", c_uint64),
+        ("pid_namespace", c_uint64),
+        ("pid_level", c_uint32),
+        ("half", c_uint32),
+        ("blank_account", Account),
+    )
+
+
+class FlushRequest(Structure):
+    _fields_ = (
+        ("window_end_ns", c_uint64),
+        ("closing_half", c_uint64),
+        ("cpu_class", c_uint64),
+        ("reopened_counters", c_uint64),
+    )
+
+
+class PhaseName(Structure):
+    _fields_ = (
+        ("text", c_char * PHASE_NAME_BYTES),
+        ("unread_address", c_uint64),
+        ("pid", c_uint32),
+        ("cut", c_uint32),
+    )
+
+
+class Edge(Structure):
+    _fields_ = (
+        ("time_ns", c_uint64),
+        ("phase", c_uint64),
+        ("occurrence_ns", c_uint64),
+        ("seal", c_uint64),
+    )
+
+    def is_whole(self, number: int) -> bool:
+        """Mirrors edge_seal() in timelines.h."""
+        seal = self.time_ns + self.phase + 3 * self.occurrence_ns + number + 1
+        return bool(self.seal == seal % 2**64)
+
+
+class Timeline(Structure):
+    _fields_ = (
+        ("edge_count", c_uint64),
+        ("followers", c_uint64),
+        ("ended", c_uint64),
+        ("budget_since_ns", c_uint64),
+        ("budget_used", c_uint64),
+        ("edges", Edge * TIMELINE_EDGES),
+    )
+
+
+class SpanEvent(Structure):
+    _fields_ = (
+        ("kind", c_uint64),
+        ("process", c_uint64),
+        ("phase", c_uint64),
+        ("begin_ns", c_uint64),
+        ("end_ns", c_uint64),
+    )
+
+
+class CgroupEvent(Structure):
+    _fields_ = (
+        ("kind", c_uint64),
+        ("cgroup", c_uint64),
+        ("parent", c_uint64),
+        ("name", c_char * PATH_BYTES),
+    )
+
+
+class CodeEvent(Structure):
+    _fields_ = (
+        ("kind", c_uint64),
+        ("pid", c_uint32),
+        ("parent_pid", c_uint32),
+        ("inode", c_uint64),
+        ("path", c_char * PATH_BYTES),
+    )
+
+
+class Argument(Structure):
+    _fields_ = (
+        ("displacement", c_int32),
+        ("kind", c_uint8),
+        ("base", c_uint8),
+        ("index", c_uint8),
+        ("scale", c_uint8),
+    )

@@ -1,0 +1,20 @@
+"""Failures that reach the user as one line: the cause, then the remedy."""
+
+
+class JtraceError(Exception):
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}; {remedy}")
+        self.cause = cause
+        self.remedy = remedy
+
+
+class UsageError(JtraceError):
+    """The request itself is wrong, on any machine."""
+
+
+class LaunchError(JtraceError):
+    """The command could not be started. `exit_code` is what a shell would give."""
+
+    def __init__(self, cause: str, remedy: str, exit_code: int) -> None:
+        super().__init__(cause, remedy)
+        self.exit_code = exit_code

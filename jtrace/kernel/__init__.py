@@ -1,0 +1,1 @@
+"""Thin bindings to kernel interfaces."""

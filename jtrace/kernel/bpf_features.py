@@ -1,0 +1,104 @@
+"""What this kernel's BPF can do, found by trying: distributions backport."""
+
+import errno
+import os
+import struct
+from typing import NamedTuple
+
+from jtrace.errors import JtraceError
+from jtrace.kernel import bpf_syscall
+from jtrace.kernel.bpf_syscall import ProbePoint, RefusedProgramError
+
+BTF_PATH = "/sys/kernel/btf/vmlinux"
+
+_KPROBE = 2
+_RAW_TRACEPOINT = 17
+_SLEEPABLE = 1 << 4
+
+
+def _instruction(code: int, registers: int = 0, offset: int = 0, constant: int = 0) -> bytes:
+    return struct.pack("BBhi", code, registers, offset, constant)
+
+
+_RETURN_ZERO = _instruction(0xB7) + _instruction(0x95)
+_FETCH_AND_ADD = (
+    _instruction(0x7A, 0x0A, -8)  # stack[-8] = 0
+    + _instruction(0xB7, 0x01)  # r1 = 0
+    + _instruction(0xDB, 0x1A, -8, 0x01)  # r1 = fetch_and_add(stack[-8], r1)
+)
+_CALL_PERF_EVENT_READ_VALUE = _instruction(0x85, constant=55)
+
+
+class BpfFeatures(NamedTuple):
+    sleepable_uprobes: bool
+    """Linux 6.0: a marker can read a name from a page that is not yet in memory."""
+    multi_uprobes: bool
+    """Linux 6.6: one link for all of a file's markers."""
+    fetch_atomics: bool
+    """Linux 5.18 on arm64."""
+    counter_times: bool
+    """bpf_perf_event_read_value, which Debian's 6.12.122 refuses."""
+
+
+def _refusal(kind: int, code: bytes, flags: int = 0) -> str | None:
+    try:
+        os.close(bpf_syscall.load_program(kind, code + _RETURN_ZERO, flags=flags))
+    except RefusedProgramError as error:
+        return str(error.strerror)
+    return None
+
+
+def _has_multi_uprobes() -> bool:
+    try:
+        program = bpf_syscall.load_program(
+            _KPROBE, _RETURN_ZERO, attach_type=bpf_syscall.ATTACH_UPROBE_MULTI
+        )
+    except RefusedProgramError:
+        return False
+    try:
+        os.close(bpf_syscall.link_uprobes(program, "/", [ProbePoint(0, 0, 0)]))
+    except OSError as error:
+        # Only a kernel that knows the link gets as far as objecting to the folder.
+        return error.errno == errno.EBADF
+    finally:
+        os.close(program)
+    return True
+
+
+def _has_counter_times() -> bool:
+    # The call has no arguments, so it is always refused. The reason tells.
+    reason = _refusal(_RAW_TRACEPOINT, _CALL_PERF_EVENT_READ_VALUE) or ""
+    return not any(words in reason for words in ("cannot use helper", "unknown func"))
+
+
+def require_btf() -> None:
+    if not os.path.exists(BTF_PATH):
+        raise JtraceError(
+            f"this kernel offers no BTF ({BTF_PATH} is missing)",
+            "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y",
+        )
+
+
+def probe_features() -> BpfFeatures:
+    try:
+        return BpfFeatures(
+            sleepable_uprobes=_refusal(_KPROBE, b"", _SLEEPABLE) is None,
+            multi_uprobes=_has_multi_uprobes(),
+            fetch_atomics=_refusal(_RAW_TRACEPOINT, _FETCH_AND_ADD) is None,
+            counter_times=_has_counter_times(),
+        )
+    except PermissionError as error:
+        if os.geteuid():
+            raise JtraceError(
+                "tracing needs root", 'run it as: sudo "$(command -v jtrace)" ...'
+            ) from error
+        raise JtraceError(
+            "the kernel refuses BPF even to root here, as in an ordinary container",
+            "run jtrace on the host, or start the container with --privileged",
+        ) from error
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
+        raise JtraceError(
+            "this kernel has no bpf system call", "boot one built with CONFIG_BPF_SYSCALL=y"
+        ) from error

@@ -1,0 +1,93 @@
+"""Mounted cgroup hierarchies, and the way from a cgroup's id to its path."""
+
+import ctypes
+import os
+import re
+import struct
+from typing import NamedTuple
+
+from jtrace.kernel.syscalls import checked, libc
+
+_FILEID_KERNFS = 0xFE
+
+
+class Hierarchy(NamedTuple):
+    number: int
+    """As in /proc/self/cgroup, where v2 is 0."""
+    controllers: frozenset[str]
+    mount_point: str
+    mounted_path: str
+    """The cgroup at the mount point: `/`, except in some containers."""
+
+    def folder(self, path: str) -> str:
+        relative = os.path.relpath(os.path.join("/", path), self.mounted_path)
+        return os.path.normpath(os.path.join(self.mount_point, relative))
+
+    def path(self, folder: str) -> str:
+        relative = os.path.relpath(folder, self.mount_point)
+        return os.path.normpath(os.path.join(self.mounted_path, relative))
+
+
+def _unescape(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)
+
+
+def mounted_hierarchies() -> list[Hierarchy]:
+    """v2 first."""
+    try:
+        with open("/proc/self/cgroup", errors="surrogateescape") as lines:
+            memberships = [line.split(":", 2) for line in lines]
+    except FileNotFoundError:
+        return []
+    v1 = {int(number): frozenset(names.split(",")) for number, names, _ in memberships if names}
+    found = []
+    with open("/proc/self/mountinfo", errors="surrogateescape") as lines:
+        for fields in (line.rstrip("\n").split(" ") for line in lines):
+            kind, options = fields[-3], set(fields[-1].split(","))
+            place = _unescape(fields[4]), _unescape(fields[3])
+            if kind == "cgroup2":
+                found.append(Hierarchy(0, frozenset(), *place))
+            elif kind == "cgroup":
+                found += [
+                    Hierarchy(n, names, *place) for n, names in v1.items() if names <= options
+                ]
+    return sorted(found, key=lambda hierarchy: (hierarchy.number, len(hierarchy.mounted_path)))
+
+
+def find_by_id(hierarchy: Hierarchy, cgroup_id: int) -> str | None:
+    """None if the cgroup is gone, or outside what is mounted."""
+    folder: str | None
+    try:
+        folder = _open_by_id(hierarchy.mount_point, cgroup_id)
+    except PermissionError:
+        folder = _search(hierarchy.mount_point, cgroup_id)
+    except OSError:
+        return None
+    try:
+        return hierarchy.path(folder) if folder and os.stat(folder).st_ino == cgroup_id else None
+    except OSError:
+        return None
+
+
+def _open_by_id(mount_point: str, cgroup_id: int) -> str:
+    handle = ctypes.c_char_p(struct.pack("IiQ", 8, _FILEID_KERNFS, cgroup_id))
+    mount = os.open(mount_point, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        cgroup = checked(libc.open_by_handle_at(mount, handle, os.O_PATH | os.O_CLOEXEC))
+    finally:
+        os.close(mount)
+    try:
+        return os.readlink(f"/proc/self/fd/{cgroup}")
+    finally:
+        os.close(cgroup)
+
+
+def _search(mount_point: str, cgroup_id: int) -> str | None:
+    """The slow way, for a tracer without CAP_DAC_READ_SEARCH."""
+    for folder, _, _ in os.walk(mount_point):
+        try:
+            if os.stat(folder).st_ino == cgroup_id:
+                return folder
+        except OSError:
+            continue
+    return None

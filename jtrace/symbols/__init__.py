@@ -1,0 +1,1 @@
+"""Reading markers from ELF files."""

@@ -1,0 +1,66 @@
+"""Compiles the kernel programs and the marker libraries. pyproject.toml has the rest."""
+
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from setuptools import Distribution, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_py import build_py
+
+ZIG_CC = [sys.executable, "-m", "ziglang", "cc"]
+BPF_FLAGS = ["-O2", "-g", "-mcpu=v3", "-Wall", "-Werror", "-fdebug-compilation-dir=.", "-c"]
+NO_UNWIND_TABLES = ["-fno-unwind-tables", "-fno-asynchronous-unwind-tables"]
+LIBRARY_FLAGS = ["-O2", "-g0", "-Wall", "-Werror", "-shared", "-fPIC", "-fvisibility=hidden"]
+NO_LIBC = ["-nostdlib", "-ffreestanding", "-fno-stack-protector", "-fno-sanitize=all"]
+
+
+def bpf_compiler() -> list[str]:
+    if override := os.environ.get("BPF_CC"):
+        return [*shlex.split(override), "-target", "bpfel"]
+    return [*ZIG_CC, "-target", "bpfel-freestanding"]
+
+
+def compile_native_files(destination: Path, machine: str) -> None:
+    bpf = [*bpf_compiler(), *BPF_FLAGS, *NO_UNWIND_TABLES]
+    library = [*ZIG_CC, "-target", f"{machine}-linux-none", *LIBRARY_FLAGS, *NO_LIBC]
+    jobs = [
+        (bpf, "jtrace/ebpf/ledger.bpf.c", ".o"),
+        (library, "jtrace/markers/hold.c", ".so"),
+        (library, "jtrace/markers/demo_phase.c", ".so"),
+    ]
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
+        for command, source, suffix in jobs:
+            # A new file, never a rewritten one: running programs may have the old one mapped.
+            output = (destination / source).with_suffix(suffix)
+            output.unlink(missing_ok=True)
+            subprocess.run([*command, source, "-o", output], check=True, env=environment)
+
+
+class BuildWithNativeFiles(build_py):
+    def run(self) -> None:
+        super().run()
+        destination = Path() if self.editable_mode else Path(self.build_lib)
+        compile_native_files(destination, os.environ.get("JTRACE_MACHINE", platform.machine()))
+
+
+class NativeDistribution(Distribution):
+    def has_ext_modules(self) -> bool:
+        return True
+
+
+class WheelForAnyPython(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+if __name__ == "__main__":
+    setup(
+        distclass=NativeDistribution,
+        cmdclass={"build_py": BuildWithNativeFiles, "bdist_wheel": WheelForAnyPython},
+    )
