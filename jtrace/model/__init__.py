@@ -1,0 +1,1 @@
+"""Records, attribution and roll-ups. No I/O."""

@@ -1,0 +1,85 @@
+"""What a trace found. Unknown figures are None."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from jtrace.model.settings import Host
+
+
+class Metrics(NamedTuple):
+    cpu_s: float
+    energy_j: float | None
+    gpu_energy_j: float | None
+    page_faults: int
+    context_switches: int
+    peak_rss_bytes: int | None
+    read_bytes: int | None
+    write_bytes: int | None
+    counters: Mapping[str, int | None]
+    counter_coverage: Mapping[str, float]
+    """For each counter that was scaled up, the share of the time in which it ran."""
+
+
+class PhaseRow(NamedTuple):
+    name: str
+    occurrences: int
+    wall_s: float
+    machine_energy_j: float | None
+    metrics: Metrics
+
+
+class ProcessRow(NamedTuple):
+    id: int | None
+    """The same in every report of a trace; None where exited processes have merged."""
+    pid: int | None
+    name: str
+    cgroup: str | None
+    exited: bool
+    processes: int
+    """More than one where exited processes have merged."""
+    phase: str | None
+    """The one that it was last seen in."""
+    metrics: Metrics
+
+
+class CgroupRow(NamedTuple):
+    path: str
+    metrics: Metrics
+
+
+class DomainRow(NamedTuple):
+    name: str
+    joules: float | None
+    counted: bool
+
+
+class Energy(NamedTuple):
+    basis: Literal["measured", "estimated"]
+    machine_j: float | None = None
+    idle_j: float | None = None
+    target_j: float | None = None
+    others_j: float | None = None
+    unattributed_j: float | None = None
+    domains: tuple[DomainRow, ...] = ()
+    model: str | None = None
+    range_j: tuple[float, float] | None = None
+    """Where an estimate's `machine_j` may lie."""
+
+
+class Report(NamedTuple):
+    backend: str
+    host: Host
+    started_at_s: float
+    wall_s: float
+    exit_code: int | None
+    total: Metrics
+    phases: tuple[PhaseRow, ...]
+    processes: tuple[ProcessRow, ...]
+    cgroups: tuple[CgroupRow, ...]
+    energy: Energy | None
+    lost: Mapping[str, int]
+    notes: tuple[str, ...]
+
+    @property
+    def is_estimated(self) -> bool:
+        return self.energy is not None and self.energy.basis == "estimated"

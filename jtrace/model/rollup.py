@@ -1,0 +1,128 @@
+"""Summing windows into a report. Every table is fed the same rows, so they agree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jtrace.model.attribute import Attribution
+from jtrace.model.energy_table import EnergyTable
+from jtrace.model.phase_table import PhaseTable
+from jtrace.model.process_table import ProcessTable
+from jtrace.model.report import CgroupRow, Metrics, Report
+from jtrace.model.settings import Setup
+from jtrace.model.tally import Tally
+from jtrace.model.window import OTHER, Window
+
+MAX_CGROUPS = 10_000
+MAX_NOTES = 50
+
+_LOSS_NOTES = {
+    "accounts": "The kernel's table of accounts was full, so some work is listed under (other).",
+    "tasks": "The kernel had no memory to follow some tasks, so their work may be missing.",
+    "phase_names": "Some phase names were null, unreadable or too many, and are listed as (other).",
+    "phase_edges": "Phases changed too fast for other threads to follow; see the (other) phase.",
+    "phase_occurrences": (
+        "Past 2,000 markers a second, occurrences merged. Counts and CPU time are whole, but "
+        "energy is apportioned, and wall time adds up over processes that overlap."
+    ),
+    "marking_processes": "Too many processes marked phases at once; see the (other) phase.",
+    "events": "The kernel's event buffer was full: wall times or cgroup names may be off.",
+    "counter_reads": "Some counter reads failed, so counts may have gone to the wrong task.",
+}
+
+
+class Step(NamedTuple):
+    """One turn of the tracing loop."""
+
+    window: Window
+    attribution: Attribution
+    ends_interval: bool = False
+
+
+class Rollup:
+    """With `list_sleepers`, processes that were there at the start are listed even if idle."""
+
+    def __init__(self, setup: Setup, *, list_sleepers: bool = False) -> None:
+        self._setup = setup
+        self._list_sleepers = list_sleepers
+        self._total = Tally()
+        self._phases = PhaseTable(setup)
+        self._processes = ProcessTable(setup)
+        self._cgroups: defaultdict[str, Tally] = defaultdict(Tally)
+        self._energy = EnergyTable(setup)
+        self._lost = Counter(dict.fromkeys(_LOSS_NOTES, 0))
+        self._notes = dict.fromkeys(setup.notes)
+        self._start_ns: int | None = None
+        self._end_ns = 0
+
+    def add(self, step: Step) -> None:
+        window, attribution, _ = step
+        for note in window.notes:
+            if note in self._notes or len(self._notes) < MAX_NOTES:
+                self._notes[note] = None
+            else:
+                self._lost["notes"] += 1
+        self._end_ns = window.end_ns
+        if window.warm_up:
+            self._add_sleepers(window)
+            return
+        if self._start_ns is None:
+            self._start_ns = window.start_ns
+        self._lost.update(window.lost)
+        self._energy.add(window, attribution)
+        self._phases.add_window(window, attribution)
+        for row in attribution.rows:
+            tally = Tally.of(row)
+            self._total.add(tally)
+            self._phases.add(row.account, tally)
+            self._processes.add(row.account, tally)
+            self._cgroup(row.account.cgroup).add(tally)
+        self._processes.trim()
+
+    def _add_sleepers(self, window: Window) -> None:
+        if not self._list_sleepers:
+            return
+        for account in window.accounts:
+            tally = Tally(peak_rss_bytes=account.peak_rss_bytes)
+            self._total.add(tally)
+            self._processes.add(account, tally)
+            self._cgroup(account.cgroup).add(tally)
+        self._processes.forget_exited()
+
+    def _cgroup(self, path: str) -> Tally:
+        if path not in self._cgroups and len(self._cgroups) >= MAX_CGROUPS:
+            self._lost["cgroups"] += 1
+            path = OTHER
+        return self._cgroups[path]
+
+    def _own_notes(self, total: Metrics) -> list[str]:
+        notes = [note for kind, note in _LOSS_NOTES.items() if self._lost[kind]]
+        if self._lost["cgroups"]:
+            notes.append(f"Cgroups past the first {MAX_CGROUPS:,} are listed as (other).")
+        if total.counter_coverage:
+            shares = (f"{name} {share:.0%}" for name, share in total.counter_coverage.items())
+            notes.append(
+                "Some counters shared the PMU and are scaled up from the time that they ran: "
+                f"{', '.join(shares)}. Ask for fewer events to get exact counts."
+            )
+        return notes + self._energy.notes()
+
+    def report(self, exit_code: int | None = None, notes: Iterable[str] = ()) -> Report:
+        basis = self._energy.basis
+        total = self._total.metrics(self._setup, basis)
+        start_ns = self._end_ns if self._start_ns is None else self._start_ns
+        cgroups = sorted(self._cgroups.items(), key=lambda item: item[1].cpu_ns, reverse=True)
+        return Report(
+            backend=self._setup.backend,
+            host=self._setup.host,
+            started_at_s=(start_ns + self._setup.unix_offset_ns) / 1e9,
+            wall_s=(self._end_ns - start_ns) / 1e9,
+            exit_code=exit_code,
+            total=total,
+            phases=self._phases.rows(basis),
+            processes=self._processes.rows(basis),
+            cgroups=tuple(CgroupRow(p, tally.metrics(self._setup, basis)) for p, tally in cgroups),
+            energy=self._energy.energy(),
+            lost={**self._lost, **self._energy.lost},
+            notes=(*notes, *self._notes, *self._own_notes(total)),
+        )

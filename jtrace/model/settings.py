@@ -1,0 +1,65 @@
+"""What the user asked for, and what the machine made of it."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from jtrace.model.estimate import PowerModel
+
+EnergyMode = Literal["auto", "measured", "off"]
+
+MIN_INTERVAL_S = 0.01
+MAX_INTERVAL_S = 86_400.0
+
+
+class Settings(NamedTuple):
+    events: tuple[str, ...] | None = None
+    """None takes the default events that the machine has."""
+    interval_s: float = 1.0
+    energy: EnergyMode = "auto"
+    sysfs: str = "/sys"
+
+
+class Scope(NamedTuple):
+    """Which tasks are the target."""
+
+    kind: Literal["all", "tree", "launched", "cgroup"]
+    pid: int = 0
+    cgroup_hierarchy: int = 0
+    cgroup_id: int = 0
+
+
+class Domain(NamedTuple):
+    """One energy counter."""
+
+    name: str
+    package: int | None
+    counted: bool
+    """False where it overlaps a counted domain."""
+
+
+class Host(NamedTuple):
+    name: str
+    kernel: str
+    machine: str
+    cpu_model: str | None
+    cpus: int
+    packages: int
+    boot_id: str | None
+
+
+class Setup(NamedTuple):
+    """All that is needed, beside its windows, to report a trace."""
+
+    host: Host
+    backend: str
+    initial_phase: str
+    energy: EnergyMode
+    power_model: PowerModel
+    domains: tuple[Domain, ...] = ()
+    cpus_by_package: Mapping[int, int] = {}
+    counted_events: tuple[str, ...] = ()
+    unavailable_events: tuple[str, ...] = ()
+    has_io: bool = True
+    notes: tuple[str, ...] = ()
+    unix_offset_ns: int = 0
+    """Added to a window's times, it gives Unix time."""

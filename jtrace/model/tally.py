@@ -1,0 +1,59 @@
+"""A running sum of rows."""
+
+from itertools import zip_longest
+from typing import Literal
+
+from jtrace.model.attribute import Row
+from jtrace.model.report import Metrics
+from jtrace.model.settings import Setup
+
+Basis = Literal["measured", "estimated"]
+
+_USAGE_AND_ENERGY_COLUMNS = 7
+
+
+class Tally:
+    __slots__ = ("peak_rss_bytes", "sums")
+
+    def __init__(self, sums: list[int] | None = None, peak_rss_bytes: int = 0) -> None:
+        self.sums = sums or [0] * _USAGE_AND_ENERGY_COLUMNS
+        self.peak_rss_bytes = peak_rss_bytes
+
+    @classmethod
+    def of(cls, row: Row) -> "Tally":
+        usage = row.account.usage
+        sums = [*usage[:5], row.measured_uj, row.estimated_uj, *usage.counters]
+        return cls(sums, row.account.peak_rss_bytes)
+
+    @property
+    def cpu_ns(self) -> int:
+        return self.sums[0]
+
+    def add(self, other: "Tally") -> None:
+        self.sums = [a + b for a, b in zip_longest(self.sums, other.sums, fillvalue=0)]
+        self.peak_rss_bytes = max(self.peak_rss_bytes, other.peak_rss_bytes)
+
+    def metrics(self, setup: Setup, basis: Basis | None) -> Metrics:
+        cpu_ns, faults, switches, read, written, measured_uj, estimated_uj, *raw = self.sums
+        counters: dict[str, int | None] = {}
+        coverage = {}
+        for index, event in enumerate(setup.counted_events):
+            value, enabled_ns, running_ns = raw[3 * index : 3 * index + 3] or (0, 0, 0)
+            if running_ns >= enabled_ns:
+                counters[event] = value
+            else:
+                counters[event] = round(value * enabled_ns / running_ns) if running_ns else None
+                coverage[event] = running_ns / enabled_ns
+        energy_uj = measured_uj if basis == "measured" else estimated_uj
+        return Metrics(
+            cpu_s=cpu_ns / 1e9,
+            energy_j=energy_uj / 1e6 if basis else None,
+            gpu_energy_j=None,
+            page_faults=faults,
+            context_switches=switches,
+            peak_rss_bytes=self.peak_rss_bytes or None,
+            read_bytes=read if setup.has_io else None,
+            write_bytes=written if setup.has_io else None,
+            counters=counters | dict.fromkeys(setup.unavailable_events),
+            counter_coverage=coverage,
+        )

@@ -1,0 +1,18 @@
+"""What the tracing loop needs from a sensor."""
+
+from typing import Protocol
+
+from jtrace.model.settings import Domain
+from jtrace.model.window import EnergyReading
+
+
+class EnergySensor(Protocol):
+    @property
+    def domains(self) -> tuple[Domain, ...]: ...
+
+    @property
+    def longest_interval_s(self) -> float:
+        """Reading less often than this could miss a wrap."""
+
+    def read(self, now_ns: int) -> tuple[EnergyReading, ...]:
+        """What each domain drew since the last call. The first call only takes a baseline."""
