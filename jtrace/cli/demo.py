@@ -1,0 +1,46 @@
+"""`jtrace demo`."""
+
+import argparse
+import os
+import sys
+from contextlib import closing
+
+from jtrace.cli import options
+from jtrace.cli.output import ReportOutput, say
+
+SUMMARY = "trace a bundled program beside a noisy neighbour"
+EXAMPLES = """\
+examples:
+  sudo jtrace demo"""
+
+_INTRODUCTION = """\
+The demo fills 64 MiB, computes for 0.6 s of CPU, sleeps for 0.4 s and forks
+three workers of 0.1 s each. A neighbour spins beside it, and counts only among
+the "others".
+
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_trace_options(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    import subprocess
+
+    from jtrace.workflows import demo_program
+    from jtrace.workflows.run import trace_command
+
+    settings = options.settings_from(arguments)
+    program = [sys.executable, "-I", "-S", demo_program.__file__]
+    with (
+        closing(ReportOutput(arguments.json, options.user_from(arguments), sys.stdout)) as output,
+        subprocess.Popen([*program, "neighbour"], process_group=0) as neighbour,
+    ):
+        say(_INTRODUCTION)
+        try:
+            with trace_command(program, os.environ, settings) as report:
+                output.deliver(report, "demo")
+        finally:
+            neighbour.kill()
+    return report.exit_code or 0

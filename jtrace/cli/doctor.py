@@ -1,0 +1,38 @@
+"""`jtrace doctor`."""
+
+import argparse
+import sys
+from contextlib import closing
+
+from jtrace.cli import options
+from jtrace.cli.output import OutputFile, say
+from jtrace.model.text import printable
+
+SUMMARY = "show what this machine can measure, and how to get the rest"
+EXAMPLES = """\
+examples:
+  sudo jtrace doctor
+  sudo jtrace doctor --sysfs /host/sys"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_output_options(parser, "also write the findings as JSON")
+    options.add_sysfs_option(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    import json
+
+    from jtrace.workflows.doctor import examine
+
+    findings = list(examine(options.sysfs_from(arguments)))
+    stream = sys.stdout
+    if arguments.json is not None:
+        with closing(OutputFile(arguments.json, options.user_from(arguments))) as output:
+            output.write(json.dumps({"checks": [finding._asdict() for finding in findings]}) + "\n")
+            stream = sys.stderr if output.is_stdout else stream
+    for name, ok, detail, remedy in findings:
+        say(f"{'yes' if ok else 'NO':<5}{name:<13}{printable(detail)}\n", stream)
+        if remedy:
+            say(f"{'':<18}remedy: {printable(remedy)}\n", stream)
+    return 0

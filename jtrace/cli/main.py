@@ -1,0 +1,85 @@
+"""Choosing the command, and turning a failure into one line."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from jtrace import __version__
+from jtrace.cli import attach, demo, doctor, run, top
+from jtrace.cli.output import say
+from jtrace.errors import JtraceError, LaunchError, UsageError
+from jtrace.model.text import printable
+
+_COMMANDS = {"run": run, "attach": attach, "top": top, "doctor": doctor, "demo": demo}
+
+_EXAMPLES = """\
+examples:
+  sudo jtrace run -- ./app       trace a command and its descendants
+  sudo jtrace attach --pid 4242  trace a running process, until Ctrl-C
+  sudo jtrace top                watch the whole machine
+  sudo jtrace doctor             see what this machine can measure
+
+`jtrace COMMAND --help` has each command's options."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: object) -> None:
+        # An abbreviation that works today would break when a later option shares its start.
+        options |= {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+        super().__init__(**options)  # type: ignore[arg-type]
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, f"see `{self.prog} --help`")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="jtrace",
+        description="Which process, container and phase used the joules and the cycles.",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument("--version", action="version", version=f"jtrace {__version__}")
+    commands = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        summary = module.SUMMARY
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(
+            name, help=summary, description=description, epilog=module.EXAMPLES
+        )
+        module.add_arguments(command)
+    return parser
+
+
+def _fail(message: object, exit_code: int) -> int:
+    say(f"jtrace: {printable(str(message))}\n")
+    return exit_code
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    failure_code = 1
+    try:
+        arguments = build_parser().parse_args(argv)
+        if arguments.name == "run":
+            failure_code = 125  # so that it is not taken for the command's own
+        return int(_COMMANDS[arguments.name].execute(arguments))
+    except UsageError as error:
+        return _fail(error, 2)
+    except LaunchError as error:
+        return _fail(error, error.exit_code)
+    except JtraceError as error:
+        return _fail(error, failure_code)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        with suppress(OSError):  # else Python complains as it flushes at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return failure_code
+    except OSError as error:
+        if os.environ.get("JTRACE_DEBUG"):
+            raise
+        return _fail(
+            f"{error}; `jtrace doctor` may say why, and JTRACE_DEBUG=1 shows where", failure_code
+        )

@@ -1,0 +1,58 @@
+"""`jtrace run`."""
+
+import argparse
+import os
+import sys
+from contextlib import closing
+
+from jtrace.cli import options
+from jtrace.cli.output import ReportOutput, say
+from jtrace.errors import UsageError
+from jtrace.model.text import decode_path
+
+SUMMARY = "trace a command and its descendants"
+EXAMPLES = """\
+examples:
+  sudo jtrace run -- ./app --its-own-flag
+  sudo jtrace run --json report.json -e cycles,page-faults -- make -j8
+
+The table goes to standard error. The exit code is the command's: 128 + N after
+signal N, 126 or 127 if it cannot start, and 125 if jtrace itself fails."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
+    options.add_trace_options(parser)
+    parser.add_argument(
+        "--no-hold",
+        action="store_true",
+        help="add nothing to the command's environment; its first markers may then be missed",
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def _environment_as_given() -> dict[str, str]:
+    """Python sets LC_CTYPE for itself in the C locale. The command must not inherit that."""
+    environment = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
+    with open("/proc/self/environ", "rb") as file:
+        for entry in file.read().split(b"\0"):
+            if entry.startswith(b"LC_CTYPE="):
+                environment["LC_CTYPE"] = os.fsdecode(entry.partition(b"=")[2])
+    return environment
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from jtrace.workflows.run import trace_command
+
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command:
+        raise UsageError("no command was given", "name one, as in: jtrace run -- ./app")
+    settings, user = options.settings_from(arguments), options.user_from(arguments)
+    environment, hold = _environment_as_given(), not arguments.no_hold
+    with (
+        closing(ReportOutput(arguments.json, user, sys.stderr)) as output,
+        trace_command(command, environment, settings, user=user, hold=hold) as report,
+    ):
+        say("\n")
+        output.deliver(report, decode_path(" ".join(command)))
+    return report.exit_code or 0

@@ -1,0 +1,47 @@
+"""One line on a terminal that shows a trace to be alive."""
+
+import sys
+
+from jtrace.cli.output import say, terminal_columns
+from jtrace.export import units
+from jtrace.export.cells import shorten
+from jtrace.model.rollup import Rollup, Step
+from jtrace.model.settings import Setup
+
+_REFRESH_NS = 200_000_000
+_CLEAR_LINE = "\r\x1b[K"
+
+
+class StatusLine:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._is_terminal = bool(sys.stderr and sys.stderr.isatty())
+        self._recent = Rollup(setup)
+        self._recent_ns = self._elapsed_ns = 0
+
+    def add(self, step: Step) -> None:
+        if not self._is_terminal:
+            return
+        window = step.window
+        self._recent.add(step)
+        self._recent_ns += window.duration_ns
+        self._elapsed_ns += window.duration_ns
+        if self._recent_ns < _REFRESH_NS:
+            return
+        report = self._recent.report()
+        self._recent, self._recent_ns = Rollup(self._setup), 0
+
+        parts = [
+            f"{self._elapsed_ns / 1e9:.0f} s",
+            f"CPU {units.percent(report.total.cpu_s / report.wall_s)}",
+        ]
+        if report.energy:
+            parts.append(units.watts(report.total.energy_j, report.wall_s, report.is_estimated))
+        current = [span for span in window.spans if span.end_ns > window.end_ns]
+        latest = max(current, key=lambda span: span.begin_ns, default=None)
+        parts.append(f"phase {latest.phase if latest else self._setup.initial_phase}")
+        say(_CLEAR_LINE + shorten("   ".join(parts), terminal_columns(sys.stderr) - 1))
+
+    def close(self) -> None:
+        if self._is_terminal:
+            say(_CLEAR_LINE)

@@ -1,0 +1,1 @@
+"""The collector that reads the kernel ledger."""

@@ -1,0 +1,201 @@
+"""Turning the kernel ledger's records into windows."""
+
+import mmap
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from jtrace.collect.bpf.cgroup_paths import CgroupPaths
+from jtrace.collect.bpf.counters import CpuCounters, choose_events
+from jtrace.collect.bpf.ledger import Fields, Ledger
+from jtrace.collect.bpf.marker_watcher import MarkerWatcher
+from jtrace.collect.bpf.phase_names import PhaseNames
+from jtrace.ebpf import records
+from jtrace.ebpf.records import EventKind, Loss, SharedAccount, TargetKind
+from jtrace.kernel import libbpf, topology
+from jtrace.kernel.bpf_features import BpfFeatures, probe_features, require_btf
+from jtrace.model.settings import Scope, Settings
+from jtrace.model.text import decode_name
+from jtrace.model.window import (
+    OTHER,
+    OTHER_PROCESS,
+    Account,
+    Background,
+    Process,
+    Span,
+    Usage,
+    Window,
+)
+from jtrace.target.protocol import Target
+
+_NEVER_NS = 2**63
+_FIRST_TOTAL = 6
+_FOREIGN_NOTE = (
+    "Processes outside the target also ran the probed markers. They are not counted, but each "
+    "marker cost them a trap of about 1 to 2 microseconds."
+)
+
+
+def _usage(totals: Sequence[int]) -> Usage:
+    cpu_ns, faults, switches, read, written, *counters = totals
+    return Usage(cpu_ns, faults, switches, read, written, tuple(counters))
+
+
+class BpfCollector:
+    """Live once constructed. Its first window holds what happened while it started."""
+
+    def __init__(
+        self, settings: Settings, target: Target, features: BpfFeatures | None = None
+    ) -> None:
+        require_btf()
+        possible_cpus = libbpf.possible_cpus()
+        self.features = features or probe_features()
+        self._sysfs = settings.sysfs
+        self._online = set(topology.online_cpus() or topology.present_cpus())
+        self.events = choose_events(settings.events, sorted(self._online))
+        self._cgroups = CgroupPaths(target.scope)
+        self._classes: list[tuple[int, str]] = []
+        self._class_by_cpu = {cpu: self._classify(cpu) for cpu in topology.present_cpus()}
+        self._shared_so_far: dict[tuple[SharedAccount, int], Fields] = {}
+        self._state_so_far = records.LedgerState()
+        self._spans: list[Span] = []
+        self._phase_began = False
+
+        with ExitStack() as cleanup:
+            self._ledger = Ledger(self._config(target.scope, possible_cpus), self.features, cleanup)
+            maps = self._ledger.object
+            self._phase_names = PhaseNames(maps.map("phase_names"))
+            self._events = libbpf.RingBuffer(maps.map("events"))
+            cleanup.callback(self._events.close)
+            self._counters = CpuCounters(
+                self.events.counted, maps.map("perf_events"), possible_cpus
+            )
+            cleanup.callback(self._counters.close)
+            self._counters.open_on(self._online)
+            self._reopened = set(self._online)
+
+            self._start_ns = time.monotonic_ns()
+            self._flush(self._start_ns)
+            self._census = self._ledger.drain()
+            self._watcher = MarkerWatcher(self._ledger, target.hold, target.program)
+            cleanup.callback(self._watcher.close)
+            self._cleanup = cleanup.pop_all()
+
+    def _config(self, scope: Scope, possible_cpus: int) -> records.Config:
+        v1 = self._cgroups.v1
+        return records.Config(
+            target_cgroup=scope.cgroup_id | (records.CGROUP_V1 if scope.cgroup_hierarchy else 0),
+            target_kind=TargetKind[f"TARGET_{scope.kind.upper()}"],
+            root_pid=scope.pid,
+            tracer_pid=os.getpid(),
+            v1_hierarchy=v1.number if v1 else records.NO_HIERARCHY,
+            use_v2=self._cgroups.v2 is not None,
+            counters=len(self.events.counted),
+            possible_cpus=possible_cpus,
+            has_fetch_atomics=self.features.fetch_atomics,
+            has_counter_times=self.features.counter_times,
+            follow_occurrences=scope.kind != "all",
+        )
+
+    def _classify(self, cpu: int) -> int:
+        _, package, core_type = topology.describe_cpu(self._sysfs, cpu)
+        if (package, core_type) not in self._classes:
+            self._classes.append((package, core_type))
+        return self._classes.index((package, core_type))
+
+    def fileno(self) -> int:
+        return self._events.fileno()
+
+    def take_news(self) -> bool:
+        for record in self._events.take():
+            if record[0] == EventKind.EVENT_CGROUP_REMOVED:
+                self._cgroups.note_removal(records.CgroupEvent.from_buffer_copy(record))
+                continue
+            self._phase_began = True
+            span = records.SpanEvent.from_buffer_copy(record)
+            if span.begin_ns:
+                name = self._phase_names.name(span.phase)
+                self._spans.append(Span(span.process, name, span.begin_ns, span.end_ns))
+        return self._phase_began
+
+    def _flush(self, end_ns: int) -> None:
+        online = self._ledger.flush(end_ns, self._class_by_cpu, self._reopened)
+        self._reopened = online - self._online
+        self._online = online
+        self._counters.open_on(self._reopened)
+        self._class_by_cpu |= {cpu: self._classify(cpu) for cpu in self._reopened}
+
+    def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
+        self._flush(end_ns)
+        raw_accounts, self._census = self._census + self._ledger.drain(), []
+        state, earlier = self._ledger.state(), self._state_so_far
+        spans = self._take_spans(end_ns, has_markers=bool(state.timelines_created))
+
+        raw_accounts.sort(key=lambda raw: raw[1][1])  # by the time of naming
+        accounts = [self._account(key, fields) for key, fields in raw_accounts]
+        accounts += [
+            Account(OTHER_PROCESS, OTHER, OTHER, *spilled)
+            for spilled in self._shared_deltas(SharedAccount.ACCOUNT_SPILL)
+        ]
+        background = self._shared_deltas(SharedAccount.ACCOUNT_OTHERS)
+        lost = {
+            loss.name.removeprefix("LOST_").lower(): state.lost[loss] - earlier.lost[loss]
+            for loss in Loss
+            if state.lost[loss] != earlier.lost[loss]
+        }
+        notes = [*self._watcher.take_notes(is_last=is_last), *self._phase_names.notes]
+        self._phase_names.notes.clear()
+        if state.foreign_marks != earlier.foreign_marks:
+            notes.append(_FOREIGN_NOTE)
+
+        start_ns, self._start_ns, self._state_so_far = self._start_ns, end_ns, state
+        return Window(start_ns, end_ns, tuple(accounts), background, spans, (), lost, tuple(notes))
+
+    def _take_spans(self, end_ns: int, *, has_markers: bool) -> tuple[Span, ...]:
+        # Open spans first: a marker reports the span that it ends before it shows the new one.
+        open_spans = [
+            Span(process, self._phase_names.name(edge.phase), edge.time_ns, _NEVER_NS)
+            for process, edge in (self._ledger.latest_edges() if has_markers else ())
+        ]
+        self.take_news()
+        closed = self._spans
+        self._spans = [span for span in closed if span.end_ns > end_ns]
+        self._phase_began = bool(self._spans)
+        ended = {span[:3] for span in closed}
+        spans = [*closed, *(span for span in open_spans if span[:3] not in ended)]
+        return tuple(span for span in spans if span.begin_ns < end_ns)
+
+    def _account(self, key: Fields, fields: Fields) -> Account:
+        process_id, cgroup, phase, occurrence_ns, pid, cpu_class = key
+        name, _, exited, peak_rss_pages, marks, merged_wall_ns = fields[:_FIRST_TOTAL]
+        name = name.partition(b"\0")[0]
+        name = decode_name(name, was_cut=len(name) == records.COMM_BYTES - 1)
+        return Account(
+            Process(process_id, pid or None, name, bool(exited)),
+            self._cgroups.path(cgroup),
+            self._phase_names.name(phase),
+            _usage(fields[_FIRST_TOTAL:]),
+            *self._classes[cpu_class],
+            occurrence_ns,
+            peak_rss_pages * mmap.PAGESIZE,
+            marks,
+            merged_wall_ns,
+        )
+
+    def _shared_deltas(self, which: SharedAccount) -> tuple[Background, ...]:
+        by_class: dict[int, list[int]] = {}
+        for cpu, fields in enumerate(self._ledger.shared_account(which)):
+            totals = fields[_FIRST_TOTAL:]
+            earlier = self._shared_so_far.get((which, cpu)) or (0,) * len(totals)
+            if totals != earlier:
+                self._shared_so_far[which, cpu] = totals
+                sums = by_class.setdefault(self._class_by_cpu.get(cpu, 0), [0] * len(totals))
+                sums[:] = (
+                    so_far + new - old
+                    for so_far, new, old in zip(sums, totals, earlier, strict=True)
+                )
+        return tuple(Background(_usage(sums), *self._classes[c]) for c, sums in by_class.items())
+
+    def close(self) -> None:
+        self._cleanup.close()

@@ -1,0 +1,80 @@
+"""Choosing the perf counters, and keeping them open on every CPU for the ledger."""
+
+import errno
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from jtrace.ebpf.records import MAX_COUNTERS
+from jtrace.errors import JtraceError, UsageError
+from jtrace.kernel.bpf_syscall import Map
+from jtrace.kernel.event_names import DEFAULT_EVENTS, Event, parse_event
+from jtrace.kernel.perf_events import Encoding, open_on_cpu
+
+
+class EventChoice(NamedTuple):
+    counted: tuple[Event, ...]
+    unavailable: dict[str, str]
+    """Each event that this machine cannot count, and why."""
+
+
+def _encoding_for(event: Event, cpu: int) -> Encoding | None:
+    return next((e for e in event.encodings if e.cpus is None or cpu in e.cpus), None)
+
+
+def _why_unavailable(event: Event, cpus: Sequence[int]) -> str | None:
+    first_cpus = {_encoding_for(event, cpu): cpu for cpu in reversed(cpus)}
+    for encoding, cpu in first_cpus.items():
+        try:
+            if encoding:
+                os.close(open_on_cpu(encoding, cpu))
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.EPERM):
+                return "counting on whole CPUs needs root or CAP_PERFMON"
+            if error.errno in (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP):
+                return "this machine has no such counter (most VMs hide the PMU)"
+            return f"the kernel refused it ({error.strerror})"
+    return None if any(first_cpus) else "no online CPU has it"
+
+
+def choose_events(names: Sequence[str] | None, cpus: Sequence[int]) -> EventChoice:
+    unique_names = dict.fromkeys(DEFAULT_EVENTS if names is None else names)
+    if len(unique_names) > MAX_COUNTERS:
+        raise UsageError(
+            f"{len(unique_names)} events are too many", f"ask for {MAX_COUNTERS} at most"
+        )
+    events = [parse_event(name) for name in unique_names]
+    reasons = {event.name: why for event in events if (why := _why_unavailable(event, cpus))}
+    return EventChoice(tuple(event for event in events if event.name not in reasons), reasons)
+
+
+class CpuCounters:
+    def __init__(self, events: Sequence[Event], slots: Map, possible_cpus: int) -> None:
+        self._events = events
+        self._slots = slots
+        self._possible_cpus = possible_cpus
+        self._fds: dict[int, int] = {}
+
+    def open_on(self, cpus: Iterable[int]) -> None:
+        """Also after a CPU has been offline, which stops its counters for good."""
+        for cpu in cpus:
+            for index, event in enumerate(self._events):
+                if encoding := _encoding_for(event, cpu):
+                    self._open(index * self._possible_cpus + cpu, event.name, encoding, cpu)
+
+    def _open(self, slot: int, name: str, encoding: Encoding, cpu: int) -> None:
+        if slot in self._fds:
+            os.close(self._fds.pop(slot))
+        try:
+            self._fds[slot] = open_on_cpu(encoding, cpu)
+            self._slots.update(slot, self._fds[slot])
+        except OSError as error:
+            if error.errno != errno.ENODEV:  # else it has just gone offline
+                raise JtraceError(
+                    f"{name} cannot be counted on CPU {cpu} ({error.strerror})",
+                    "ask for other or fewer events with -e, or raise ulimit -n",
+                ) from error
+
+    def close(self) -> None:
+        while self._fds:
+            os.close(self._fds.popitem()[1])

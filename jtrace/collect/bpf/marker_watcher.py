@@ -1,0 +1,173 @@
+"""A thread that finds markers in the code that the target loads, and gets probes onto them."""
+
+import ctypes
+import os
+import select
+import stat
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from jtrace.collect.bpf.ledger import Ledger
+from jtrace.collect.bpf.probed_files import FileId, ProbedFiles, file_id
+from jtrace.ebpf.records import CodeEvent, EventKind
+from jtrace.kernel.leases import LEASE_SIGNAL
+from jtrace.kernel.libbpf import RingBuffer
+from jtrace.kernel.signals import SignalFile
+from jtrace.target.hold import HOLD_LIMIT_S, Hold
+
+# After a look at new code, the next waits this long, so that a storm of execs stays cheap.
+_REST_S = 0.02
+_MAX_MAPPINGS = 65_536
+_START_WAIT_S = 30.0
+_STOP_WAIT_S = 10.0
+
+
+def _mapped_code(pid: int) -> Iterator[str]:
+    """Paths that reach a process's code in any mount namespace, and even once it is deleted."""
+    seen = set()
+    with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as lines:
+        for _, line in zip(range(_MAX_MAPPINGS), lines, strict=False):
+            addresses, permissions, _, device, inode = line.split(maxsplit=5)[:5]
+            if permissions[2:3] == b"x" and inode != b"0" and (device, inode) not in seen:
+                seen.add((device, inode))
+                start, end = (int(address, 16) for address in addresses.split(b"-"))
+                yield f"/proc/{pid}/map_files/{start:x}-{end:x}"
+
+
+def _paths_to_program(event: CodeEvent) -> Iterator[str]:
+    yield f"/proc/{event.pid}/exe"
+    path = os.fsdecode(event.path)
+    yield f"/proc/{event.parent_pid}/{'root' if os.path.isabs(path) else 'cwd'}/{path}"
+
+
+class MarkerWatcher:
+    """Returns once the markers of the processes that are already in the target are live."""
+
+    def __init__(self, ledger: Ledger, hold: Hold | None, program: str | None) -> None:
+        self._hold = hold
+        self._program = program
+        self._notes: deque[str] = deque(maxlen=1000)
+        self._files = ProbedFiles(ledger, self._notes.append)
+        self._code_events = RingBuffer(ledger.object.map("code_events"))
+        self._late: dict[FileId, tuple[str, float]] = {}
+        self._late_lock = threading.Lock()
+        self._stop_fd = os.eventfd(0)
+        self._is_live = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="jtrace-markers", daemon=True)
+        self._thread.start()
+        self._is_live.wait(_START_WAIT_S)
+
+    def _run(self) -> None:
+        try:
+            with closing(SignalFile([LEASE_SIGNAL])) as lease_breaks, closing(self._files):
+                if self._program:
+                    self._probe_path(self._program)
+                self._probe_new_code()
+                self._is_live.set()
+                self._watch(lease_breaks)
+        except Exception as error:  # the trace goes on, and says what it lacks
+            self._notes.append(f"Markers stopped being followed: {error}.")
+        finally:
+            if self._hold:
+                self._hold.close()
+            self._is_live.set()
+
+    def _watch(self, lease_breaks: SignalFile) -> None:
+        poller = select.poll()
+        for fd in (
+            self._stop_fd,
+            lease_breaks.fileno(),
+            *([self._hold.fileno()] if self._hold else []),
+        ):
+            poller.register(fd, select.POLLIN)
+        rested_at = 0.0
+        while True:
+            rest_s = rested_at - time.monotonic()
+            poller.register(self._code_events, 0 if rest_s > 0 else select.POLLIN)
+            is_waiting = self._files.resume_after_writers() or rest_s > 0
+            ready = dict(poller.poll(1000 * max(rest_s, _REST_S / 2) if is_waiting else None))
+            if lease_breaks.take():
+                self._files.make_way_for_writers()
+            self._serve_held_processes()
+            if self._code_events.fileno() in ready:
+                self._probe_new_code()
+                rested_at = time.monotonic() + _REST_S
+            if self._stop_fd in ready:
+                return
+
+    def _serve_held_processes(self) -> None:
+        for request in self._hold.requests() if self._hold else ():
+            with closing(request):
+                path = self._files.probe(request.file_fd)
+                key = file_id(os.fstat(request.file_fd))
+                with self._late_lock:
+                    if request.is_still_held():
+                        self._late.pop(key, None)
+                    elif path:
+                        self._late[key] = path, time.monotonic()
+
+    def _probe_new_code(self) -> None:
+        pids = set()
+        for record in self._code_events.take():
+            event = CodeEvent.from_buffer_copy(record.ljust(ctypes.sizeof(CodeEvent), b"\0"))
+            if event.kind == EventKind.EVENT_EXEC:
+                for path in _paths_to_program(event):
+                    if self._probe_path(path, event.inode):
+                        break
+            else:
+                pids.add(event.pid)
+        for pid in pids:
+            for path in _mapped_code(pid):
+                self._probe_path(path)
+
+    def _probe_path(self, path: str, inode: int | None = None) -> bool:
+        """Returns whether the path led to the file."""
+        try:
+            # O_PATH opens nothing, so a FIFO or a device that turns up here can do no harm.
+            handle = os.open(path, os.O_PATH)
+        except OSError:
+            return False
+        try:
+            status = os.fstat(handle)
+            if not stat.S_ISREG(status.st_mode) or inode not in (None, status.st_ino):
+                return False
+            if not self._files.is_known(status):
+                self._probe_handle(handle, file_id(status))
+        except OSError:
+            return False
+        finally:
+            os.close(handle)
+        return True
+
+    def _probe_handle(self, handle: int, key: FileId) -> None:
+        fd = os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            if (path := self._files.probe(fd)) and self._is_live.is_set():
+                with self._late_lock:
+                    self._late[key] = path, time.monotonic()
+        finally:
+            os.close(fd)
+
+    def take_notes(self, *, is_last: bool) -> list[str]:
+        """A file that seems to be probed late may yet turn out to be held, so its note waits."""
+        settled_at = time.monotonic() - (HOLD_LIMIT_S if self._hold and not is_last else 0)
+        with self._late_lock:
+            keys = [key for key, (_, probed_at) in self._late.items() if probed_at <= settled_at]
+            paths = [self._late.pop(key)[0] for key in keys]
+        why = (
+            "it could not be held at load (it is static or setuid, or lost its environment)"
+            if self._hold
+            else "only `jtrace run` can hold a program at load"
+        )
+        notes = [f"Markers in the first 100 ms of {path} may be missing: {why}." for path in paths]
+        return notes + [self._notes.popleft() for _ in range(len(self._notes))]
+
+    def close(self) -> None:
+        os.eventfd_write(self._stop_fd, 1)
+        self._thread.join(_STOP_WAIT_S)
+        if not self._thread.is_alive():  # else it is stuck on a file system that does not answer
+            self._code_events.close()
+            os.close(self._stop_fd)

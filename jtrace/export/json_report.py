@@ -1,0 +1,75 @@
+"""The report as JSON. docs/reports.md describes each key."""
+
+import json
+import time
+
+from jtrace import __version__
+from jtrace.model.report import Energy, Metrics, Report
+
+SCHEMA = 1
+
+Json = dict[str, object]
+
+
+def _metrics(metrics: Metrics) -> Json:
+    result = metrics._asdict()
+    if not metrics.counter_coverage:
+        del result["counter_coverage"]
+    return result
+
+
+def _energy(energy: Energy) -> Json:
+    domains = [domain._asdict() for domain in energy.domains]
+    return energy._asdict() | {
+        "domains": domains,
+        "range_j": energy.range_j and list(energy.range_j),
+    }
+
+
+def _iso_time(unix_s: float) -> str:
+    whole_s, milliseconds = divmod(round(unix_s * 1000), 1000)
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(whole_s))}.{milliseconds:03}Z"
+
+
+def to_dict(report: Report) -> Json:
+    return {
+        "schema": SCHEMA,
+        "jtrace_version": __version__,
+        "backend": report.backend,
+        "host": report.host._asdict(),
+        "started_at": _iso_time(report.started_at_s),
+        "wall_s": report.wall_s,
+        "exit_code": report.exit_code,
+        "total": _metrics(report.total),
+        "phases": [
+            {
+                "name": phase.name,
+                "count": phase.occurrences,
+                "wall_s": phase.wall_s,
+                "machine_energy_j": phase.machine_energy_j,
+                **_metrics(phase.metrics),
+            }
+            for phase in report.phases
+        ],
+        "zones": [],
+        "processes": [
+            {
+                "pid": process.pid,
+                "name": process.name,
+                "cgroup": process.cgroup,
+                "exited": process.exited,
+                "count": process.processes,
+                **_metrics(process.metrics),
+            }
+            for process in report.processes
+        ],
+        "cgroups": [{"path": cgroup.path, **_metrics(cgroup.metrics)} for cgroup in report.cgroups],
+        "energy": report.energy and _energy(report.energy),
+        "lost": dict(report.lost),
+        "notes": list(report.notes),
+    }
+
+
+def render_json(report: Report) -> str:
+    """On one line, so that a stream of reports is JSON Lines."""
+    return json.dumps(to_dict(report), allow_nan=False) + "\n"

@@ -1,0 +1,204 @@
+"""The report as tables for a terminal."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from jtrace.export import units
+from jtrace.export.cells import pad, shorten, width
+from jtrace.model.report import Energy, Metrics, Report
+from jtrace.model.text import printable
+from jtrace.model.window import START_PHASE, UNKNOWN
+
+_MAX_ROWS = {"PHASE": 40, "PROCESS": 10, "CGROUP": 10}
+_MIN_NAME_COLUMNS = 15
+_TEXT_COLUMNS = 100
+_GAP = "  "
+
+
+class _Row(NamedTuple):
+    name: str
+    own_cells: Sequence[str]
+    metrics: Metrics
+
+
+_Column = tuple[str, Callable[[Metrics], str]]
+
+
+def _known_sum(values: Iterable[float | None]) -> float | None:
+    known = list(values)
+    return None if None in known else sum(value or 0 for value in known)
+
+
+def _whole_sum(values: Iterable[int | None]) -> int | None:
+    total = _known_sum(values)
+    return None if total is None else int(total)
+
+
+def _sum_metrics(parts: Sequence[Metrics]) -> Metrics:
+    return Metrics(
+        cpu_s=sum(part.cpu_s for part in parts),
+        energy_j=_known_sum(part.energy_j for part in parts),
+        gpu_energy_j=_known_sum(part.gpu_energy_j for part in parts),
+        page_faults=sum(part.page_faults for part in parts),
+        context_switches=sum(part.context_switches for part in parts),
+        peak_rss_bytes=max(part.peak_rss_bytes or 0 for part in parts) or None,
+        read_bytes=_whole_sum(part.read_bytes for part in parts),
+        write_bytes=_whole_sum(part.write_bytes for part in parts),
+        counters={
+            name: _whole_sum(part.counters[name] for part in parts) for name in parts[0].counters
+        },
+        counter_coverage={name: 0 for part in parts for name in part.counter_coverage},
+    )
+
+
+def _costliest(rows: Sequence[_Row], limit: int) -> list[_Row]:
+    """In their order, with one row for the rest, so that the table still adds up."""
+    if len(rows) <= limit + 1:
+        return list(rows)
+    kept = set(sorted(range(len(rows)), key=lambda index: -rows[index].metrics.cpu_s)[:limit])
+    rest = [row.metrics for index, row in enumerate(rows) if index not in kept]
+    summary = _Row(f"({len(rest):,} more)", [""] * len(rows[0].own_cells), _sum_metrics(rest))
+    return [*(rows[index] for index in sorted(kept)), summary]
+
+
+def _main_columns(report: Report) -> list[_Column]:
+    columns: list[_Column] = [("CPU", lambda m: units.seconds(m.cpu_s))]
+    if report.energy:
+        columns.append(("ENERGY", lambda m: units.joules(m.energy_j, report.is_estimated)))
+    return [
+        *columns,
+        ("FAULTS", lambda m: units.count(m.page_faults)),
+        ("SWITCHES", lambda m: units.count(m.context_switches)),
+        ("PEAK RSS", lambda m: units.size(m.peak_rss_bytes)),
+    ]
+
+
+def _instructions_per_cycle(metrics: Metrics) -> str:
+    instructions, cycles = metrics.counters["instructions"], metrics.counters["cycles"]
+    if instructions is None or not cycles:
+        return units.UNKNOWN
+    is_scaled = bool({"instructions", "cycles"} & metrics.counter_coverage.keys())
+    return f"{'~' * is_scaled}{instructions / cycles:.2f}"
+
+
+def _counter_column(event: str) -> _Column:
+    return event, lambda m: units.count(m.counters[event], event in m.counter_coverage)
+
+
+def _extra_columns(total: Metrics) -> list[_Column]:
+    columns: list[_Column] = []
+    if total.read_bytes or total.write_bytes:
+        columns.append(("READ", lambda m: units.size(m.read_bytes)))
+        columns.append(("WRITTEN", lambda m: units.size(m.write_bytes)))
+    columns += map(_counter_column, total.counters)
+    if {"instructions", "cycles"} <= total.counters.keys():
+        columns.append(("IPC", _instructions_per_cycle))
+    return columns
+
+
+def _grid(cells: Sequence[Sequence[str]], line_columns: int) -> list[str]:
+    """Columns that do not fit on the line continue in a block below."""
+    names, *columns = zip(*cells, strict=True)
+    widths = [max(map(width, column)) for column in columns]
+    room = max(_MIN_NAME_COLUMNS, line_columns - sum(widths) - len(_GAP) * len(widths))
+    names = tuple(shorten(name, room, keep_end=name.startswith("/")) for name in names)
+    name_columns = max(map(width, names))
+
+    blocks: list[list[str]] = []
+    for column, column_width in zip(columns, widths, strict=True):
+        if not blocks or width(blocks[-1][0]) + len(_GAP) + column_width > line_columns:
+            blocks.append([pad(name, name_columns, left=True) for name in names])
+        blocks[-1] = [
+            line + _GAP + pad(cell, column_width, left=False)
+            for line, cell in zip(blocks[-1], column, strict=True)
+        ]
+    return [line.rstrip() for block in blocks for line in ("", *block)]
+
+
+def _table(
+    report: Report, headings: Sequence[str], rows: Sequence[_Row], line_columns: int
+) -> list[str]:
+    columns = _main_columns(report) + _extra_columns(report.total)
+    rows = _costliest(rows, _MAX_ROWS[headings[0]])
+    if len(rows) != 1:
+        rows.append(_Row("total", [""] * (len(headings) - 1), report.total))
+    cells = [[*headings, *(printable(heading) for heading, _ in columns)]]
+    cells += [
+        [row.name, *row.own_cells, *(cell(row.metrics) for _, cell in columns)] for row in rows
+    ]
+    return _grid(cells, line_columns)
+
+
+def _energy_lines(energy: Energy, wall_s: float) -> list[str]:
+    if energy.machine_j is None:
+        return ["Energy: unknown."]
+    estimated = energy.basis == "estimated"
+
+    def joules(value: float | None) -> str:
+        return units.joules(value, estimated)
+
+    parts = f"{joules(energy.target_j)} target + {joules(energy.others_j)} others"
+    parts += f" + {joules(energy.idle_j)} idle"
+    if energy.unattributed_j:
+        parts += f" + {joules(energy.unattributed_j)} unattributed"
+    whole = f"{joules(energy.machine_j)} ({units.watts(energy.machine_j, wall_s, estimated)})"
+    if energy.range_j:
+        low, high = (units.joules(bound, estimated=False) for bound in energy.range_j)
+        return [
+            f"Energy of all CPUs, estimated: {whole}, between {low} and {high}",
+            f"  = {parts}",
+        ]
+    has_dram = any(d.counted and d.name.endswith("dram") for d in energy.domains)
+    scope = "the CPU packages and DRAM" if has_dram else "the CPU packages"
+    counted = " + ".join(
+        f"{printable(d.name)} {joules(d.joules)}" for d in energy.domains if d.counted
+    )
+    return [f"Energy of {scope}, measured by RAPL: {whole}", f"  = {parts}", f"  = {counted}"]
+
+
+def _wrapped(label: str, text: str, line_columns: int) -> list[str]:
+    lines = [label]
+    for word in printable(text).split(" "):
+        if width(lines[-1]) + 1 + width(word) > line_columns and lines[-1].strip() not in (
+            "",
+            label,
+        ):
+            lines.append(" " * len(label))
+        lines[-1] += " " + word
+    return lines
+
+
+def render_table(report: Report, subject: str, line_columns: int) -> str:
+    load = units.percent(report.total.cpu_s / report.wall_s if report.wall_s else 0)
+    summary = f": {units.seconds(report.wall_s)}, {load} of one CPU"
+    if report.exit_code is not None:
+        summary += f", exit code {report.exit_code}"
+    lines = [shorten(subject, max(_MIN_NAME_COLUMNS, line_columns - len(summary))) + summary]
+
+    if any(phase.name not in (START_PHASE, UNKNOWN) for phase in report.phases):
+        phases = [
+            _Row(p.name, [units.count(p.occurrences), units.seconds(p.wall_s)], p.metrics)
+            for p in report.phases
+        ]
+        lines += _table(report, ["PHASE", "COUNT", "WALL"], phases, line_columns)
+    processes = [
+        _Row(
+            p.name,
+            [f"({p.processes:,})" if p.processes > 1 else str(p.pid or units.UNKNOWN)],
+            p.metrics,
+        )
+        for p in report.processes
+    ]
+    lines += _table(report, ["PROCESS", "PID"], processes, line_columns)
+    if len(report.cgroups) > 1:
+        cgroups = [_Row(cgroup.path, [], cgroup.metrics) for cgroup in report.cgroups]
+        lines += _table(report, ["CGROUP"], cgroups, line_columns)
+
+    if report.energy:
+        lines += ["", *_energy_lines(report.energy, report.wall_s)]
+    losses = ", ".join(f"{kind} {count:,}" for kind, count in report.lost.items() if count)
+    remarks = [("lost:", losses)] * bool(losses) + [("note:", note) for note in report.notes]
+    lines += [""] * bool(remarks)
+    for label, text in remarks:
+        lines += _wrapped(label, text, min(line_columns, _TEXT_COLUMNS))
+    return "\n".join(lines) + "\n"

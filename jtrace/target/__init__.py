@@ -1,0 +1,1 @@
+"""Launching and naming what is traced."""

@@ -1,0 +1,147 @@
+"""A command that is forked now, and runs once the trace is live."""
+
+import errno
+import os
+import signal
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from jtrace.errors import LaunchError
+from jtrace.model.settings import Scope
+from jtrace.target.hold import Hold
+from jtrace.target.protocol import Target
+from jtrace.target.running import has_exited
+from jtrace.target.user import User
+
+
+def _find_program(name: str, environment: Mapping[str, str]) -> str | None:
+    folders = [""] if "/" in name else os.get_exec_path(environment)
+    paths = (os.path.join(folder, name) for folder in folders)
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+
+def _exec_like_a_shell(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    if not command[0]:
+        raise FileNotFoundError(errno.ENOENT, "")
+    try:
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        script = _find_program(command[0], environment)
+        if error.errno != errno.ENOEXEC or script is None:
+            raise
+        with open(script, "rb") as file:
+            if b"\0" in file.readline(256):
+                raise
+        os.execve("/bin/sh", ["sh", script, *command[1:]], environment)
+
+
+def _restore_signals(mask: Iterable[int]) -> None:
+    """Undoes what Python and jtrace did; what their caller ignored stays ignored."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+class LaunchedCommand(Target):
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        *,
+        user: User | None = None,
+        signal_mask: Iterable[int] = (),
+        hold: bool = True,
+    ) -> None:
+        self._command = command
+        self._user = user
+        self._exit_code: int | None = None
+        self._has_begun = False
+        environment = {**environment, **(user.variables if user else {})}
+        if hold:
+            environment |= self._open_hold(environment)
+        self.program = _find_program(command[0], environment)
+
+        go_read, self._go_write = os.pipe()
+        self._failure_read, failure_write = os.pipe()
+        # Were it ignored, the kernel would throw the exit status away.
+        child_handler = signal.getsignal(signal.SIGCHLD)
+        if child_handler == signal.SIG_IGN:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self.pid = os.fork()
+        if not self.pid:
+            try:
+                signal.signal(signal.SIGCHLD, child_handler)
+                self._wait_and_exec(go_read, environment, signal_mask)
+            except OSError as error:
+                os.write(failure_write, str(error.errno).encode())
+            finally:
+                os._exit(125)
+        os.close(go_read)
+        os.close(failure_write)
+        self._pidfd = self.exit_fd = os.pidfd_open(self.pid)
+        self.scope = Scope("launched", self.pid)
+
+    def _open_hold(self, environment: Mapping[str, str]) -> dict[str, str]:
+        try:
+            self.hold = Hold()
+        except OSError as error:
+            self.notes = (
+                f"Programs cannot be held at load, so early markers may be missed: {error}.",
+            )
+            return {}
+        return self.hold.variables(environment)
+
+    def _wait_and_exec(self, go: int, environment: Mapping[str, str], mask: Iterable[int]) -> None:
+        os.close(self._go_write)
+        if self._user:
+            self._user.become()
+        if os.read(go, 1):  # else the tracer failed or died first
+            _restore_signals(mask)
+            _exec_like_a_shell(self._command, environment)
+
+    def begin(self) -> None:
+        self._has_begun = True
+        with suppress(BrokenPipeError):  # it has failed or was killed already
+            os.write(self._go_write, b"!")
+        if failure := os.read(self._failure_read, 16):
+            self.wait()
+            raise self._launch_error(int(failure))
+
+    def _launch_error(self, code: int) -> LaunchError:
+        name = self._command[0]
+        if code == errno.ENOENT and self.program:
+            return LaunchError(f"cannot run {name!r}", "install the interpreter that it names", 127)
+        if code in (errno.ENOENT, errno.ENOTDIR) or not ("/" in name or self.program):
+            remedy = "check its spelling, or give its full path"
+            if self._user and "/" not in name:
+                remedy += " (sudo resets PATH)"
+            return LaunchError(f"command {name!r} not found", remedy, 127)
+        remedy = "check that it is an executable file for this machine (chmod +x)"
+        if self._user and self.program:
+            remedy = f"it runs as user {self._user.uid}: give that user access, or pass --use-root"
+        return LaunchError(f"cannot run {name!r} ({os.strerror(code)})", remedy, 126)
+
+    def has_ended(self) -> bool:
+        return has_exited(self._pidfd)
+
+    def send_signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self._pidfd, number)
+
+    def wait(self) -> int:
+        """The exit code as a shell gives it: 128 + N for signal N."""
+        if self._exit_code is None:
+            code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            self._exit_code = code if code >= 0 else 128 - code
+        return self._exit_code
+
+    def close(self) -> None:
+        for fd in (self._go_write, self._failure_read, self._pidfd):
+            os.close(fd)
+        if self.hold:
+            self.hold.close()
+        if not self._has_begun:
+            self.wait()

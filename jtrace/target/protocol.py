@@ -1,0 +1,26 @@
+"""What the tracing loop needs to know about the thing that it traces."""
+
+from jtrace.model.settings import Scope
+from jtrace.target.hold import Hold
+
+
+class Target:
+    """By itself, the whole machine."""
+
+    scope = Scope("all")
+    description = "the whole machine"
+    exit_fd: int | None = None
+    """Becomes readable when the target has ended."""
+    hold: Hold | None = None
+    program: str | None = None
+    """A file to probe before the target begins."""
+    notes: tuple[str, ...] = ()
+
+    def begin(self) -> None:
+        """Called once the trace is live."""
+
+    def has_ended(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        """Lets go of the target, and leaves it running."""

@@ -1,0 +1,50 @@
+"""The user who called sudo."""
+
+import os
+import pwd
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+
+class User(NamedTuple):
+    uid: int
+    gid: int
+    groups: list[int]
+    variables: dict[str, str]
+    """Those that sudo set for root, as they are for this user."""
+
+    def become(self) -> None:
+        os.setgroups(self.groups)
+        os.setresgid(self.gid, self.gid, self.gid)
+        os.setresuid(self.uid, self.uid, self.uid)
+
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """Affects every thread, so it is for before the trace and after it."""
+        groups, gid = os.getgroups(), os.getegid()
+        os.setgroups(self.groups)
+        os.setegid(self.gid)
+        os.seteuid(self.uid)
+        try:
+            yield
+        finally:
+            os.seteuid(0)
+            os.setegid(gid)
+            os.setgroups(groups)
+
+
+def invoking_user(environment: Mapping[str, str]) -> User | None:
+    """None unless this is root, by way of sudo, for someone else."""
+    uid_text, gid_text = environment.get("SUDO_UID", ""), environment.get("SUDO_GID", "")
+    if os.geteuid() or not uid_text.isdecimal() or not 0 < int(uid_text) < 2**32 - 1:
+        return None
+    uid = int(uid_text)
+    gid = int(gid_text) if gid_text.isdecimal() and int(gid_text) < 2**32 - 1 else None
+    try:
+        entry = pwd.getpwuid(uid)
+    except KeyError:
+        return User(uid, uid if gid is None else gid, [], {})
+    gid = entry.pw_gid if gid is None else gid
+    variables = {"HOME": entry.pw_dir, "USER": entry.pw_name, "LOGNAME": entry.pw_name}
+    return User(uid, gid, os.getgrouplist(entry.pw_name, gid), variables)

@@ -1,0 +1,184 @@
+"""The one loop: close a window, read the sensors, attribute. Every report comes from here."""
+
+import os
+import select
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Protocol
+
+from jtrace.collect.bpf.collector import BpfCollector
+from jtrace.collect.protocol import Collector
+from jtrace.errors import JtraceError
+from jtrace.kernel import topology
+from jtrace.model.attribute import State, attribute
+from jtrace.model.estimate import choose_power_model
+from jtrace.model.rollup import Step
+from jtrace.model.settings import MIN_INTERVAL_S, Settings, Setup
+from jtrace.model.window import START_PHASE, UNKNOWN
+from jtrace.sensors.host import describe_host
+from jtrace.sensors.powercap import Powercap
+from jtrace.sensors.protocol import EnergySensor
+from jtrace.target.protocol import Target
+
+# The kernel's accounts are emptied at least this often, whatever the interval.
+_LONGEST_WINDOW_S = 1.0
+_SHORTEST_WINDOW_NS = round(MIN_INTERVAL_S * 1e9)
+# Before a command starts, a sensor gets this long to show what idle costs.
+_IDLE_SAMPLE_S = 0.1
+# A parent learns of an exit just before the dead task's last switch.
+_LAST_SWITCH_WAIT_NS = 50_000_000
+_NEVER_NS = 2**63
+
+
+class Interrupt(Protocol):
+    """Something that may end a trace early, such as a signal."""
+
+    def fileno(self) -> int: ...
+
+    def should_stop(self) -> bool:
+        """Called when the descriptor is readable."""
+
+
+def _open_sensor(settings: Settings) -> EnergySensor | None:
+    if settings.energy == "off":
+        return None
+    try:
+        return Powercap(settings.sysfs)
+    except JtraceError as error:
+        if settings.energy == "measured":
+            cause = f"--energy measured needs a sensor, and {error.cause}"
+            raise JtraceError(
+                cause, f"{error.remedy}, or accept an estimate with --energy auto"
+            ) from error
+        return None
+
+
+class Tracer:
+    def __init__(self, settings: Settings, target: Target) -> None:
+        self._settings = settings
+        self._target = target
+        self._sensor = _open_sensor(settings)
+        collector = BpfCollector(settings, target)
+        self._collector: Collector = collector
+        self.setup = self._describe(collector)
+        self._state = State()
+        self._end_ns = 0
+        self._root_is_closed = False
+        longest_s = self._sensor.longest_interval_s if self._sensor else _LONGEST_WINDOW_S
+        self._longest_window_ns = round(
+            max(MIN_INTERVAL_S, min(longest_s, _LONGEST_WINDOW_S)) * 1e9
+        )
+
+    def _describe(self, collector: BpfCollector) -> Setup:
+        cpus = topology.read_topology(self._settings.sysfs)
+        cpuinfo = topology.cpu_identity()
+        # A default event that the machine lacks is no news.
+        unavailable = collector.events.unavailable if self._settings.events else {}
+        notes = [f"{name} is not counted: {why}." for name, why in unavailable.items()]
+        if collector.events.counted and not collector.features.counter_times:
+            notes.append(
+                "This kernel does not tell BPF when counters share the PMU. If they did, the "
+                "counts are too low; compare with `perf stat`."
+            )
+        return Setup(
+            host=describe_host(cpus, cpuinfo),
+            backend="bpf",
+            initial_phase=START_PHASE if self._target.scope.kind == "launched" else UNKNOWN,
+            energy=self._settings.energy,
+            power_model=choose_power_model(cpuinfo),
+            domains=self._sensor.domains if self._sensor else (),
+            cpus_by_package=Counter(cpu.package for cpu in cpus),
+            counted_events=tuple(event.name for event in collector.events.counted),
+            unavailable_events=tuple(unavailable),
+            has_io=os.path.exists("/proc/self/io"),
+            notes=(*self._target.notes, *notes),
+            unix_offset_ns=time.time_ns() - time.monotonic_ns(),
+        )
+
+    def _step(
+        self, *, warm_up: bool = False, ends_interval: bool = False, is_last: bool = False
+    ) -> Step:
+        self._end_ns = time.monotonic_ns()
+        readings = self._sensor.read(self._end_ns) if self._sensor else ()
+        window = self._collector.collect(self._end_ns, is_last=is_last)
+        window = window._replace(readings=readings, warm_up=warm_up)
+        attribution, self._state = attribute(self.setup, self._state, window)
+        root_pid = self._target.scope.pid
+        self._root_is_closed |= any(
+            a.process.exited and a.process.pid == root_pid for a in window.accounts
+        )
+        return Step(window, attribution, ends_interval or is_last)
+
+    def warm_up(self) -> list[Step]:
+        """Call once, before `steps`. Counting begins as this returns."""
+        steps = [self._step(warm_up=True)]
+        if self._sensor and self._target.scope.kind == "launched":
+            time.sleep(_IDLE_SAMPLE_S)
+            steps.append(self._step(warm_up=True))
+        return steps
+
+    def steps(
+        self,
+        interrupt: Interrupt,
+        duration_s: float | None = None,
+        first_interval_s: float | None = None,
+    ) -> Iterator[Step]:
+        """Yields until the duration is over, the interrupt says so, or the target ends."""
+        stop_ns = _NEVER_NS if duration_s is None else self._end_ns + round(duration_s * 1e9)
+        interval_ns = round(self._settings.interval_s * 1e9)
+        interval_end_ns = self._end_ns + (
+            round(first_interval_s * 1e9) if first_interval_s else interval_ns
+        )
+        self._target.begin()
+        while True:
+            longest_end_ns = self._end_ns + self._longest_window_ns
+            is_interrupted = self._wait(min(stop_ns, interval_end_ns, longest_end_ns), interrupt)
+            now_ns = time.monotonic_ns()
+            if self._target.has_ended():
+                yield from self._steps_until_last_switch()
+                break
+            if is_interrupted or now_ns >= stop_ns:
+                break
+            ends_interval = now_ns >= interval_end_ns
+            if ends_interval:
+                # After a stop or a suspend, the intervals that were missed are not made up.
+                interval_end_ns = max(interval_end_ns + interval_ns, now_ns + interval_ns // 2)
+            yield self._step(ends_interval=ends_interval)
+        yield self._step(is_last=True)
+
+    def _wait(self, until_ns: int, interrupt: Interrupt) -> bool:
+        """Until the window should close. Returns whether the trace is interrupted."""
+        poller = select.poll()
+        for fd in (interrupt.fileno(), self._target.exit_fd):
+            if fd is not None:
+                poller.register(fd, select.POLLIN)
+        # A phase edge closes the window, so that energy does not smear across phases.
+        follows_edges = self._target.scope.kind != "all"
+        next_news_ns = self._end_ns + _SHORTEST_WINDOW_NS
+        while True:
+            now_ns = time.monotonic_ns()
+            if now_ns >= next_news_ns and self._collector.take_news() and follows_edges:
+                until_ns = now_ns
+            is_resting = now_ns < next_news_ns
+            poller.register(self._collector.fileno(), 0 if is_resting else select.POLLIN)
+            wake_ns = min(until_ns, next_news_ns) if is_resting else until_ns
+            ready = dict(poller.poll(max(0, wake_ns - now_ns) / 1e6))
+            if interrupt.fileno() in ready and interrupt.should_stop():
+                return True
+            if self._target.exit_fd in ready or time.monotonic_ns() >= until_ns:
+                return False
+            if self._collector.fileno() in ready:
+                if self._collector.take_news() and follows_edges:
+                    return False
+                next_news_ns = time.monotonic_ns() + _SHORTEST_WINDOW_NS
+
+    def _steps_until_last_switch(self) -> Iterator[Step]:
+        deadline_ns = time.monotonic_ns() + _LAST_SWITCH_WAIT_NS
+        while self._target.scope.pid and not self._root_is_closed and self._end_ns < deadline_ns:
+            yield self._step()
+            if not self._root_is_closed:
+                time.sleep(0.0002)
+
+    def close(self) -> None:
+        self._collector.close()

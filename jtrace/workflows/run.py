@@ -1,0 +1,46 @@
+"""Tracing a command from its exec to its exit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+
+from jtrace.kernel.signals import SignalFile
+from jtrace.model.report import Report
+from jtrace.model.rollup import Rollup
+from jtrace.model.settings import Settings
+from jtrace.target.handoff import handoff_notes
+from jtrace.target.launch import LaunchedCommand
+from jtrace.target.user import User
+from jtrace.tracer import Tracer
+from jtrace.workflows.signals import FORWARDED_SIGNALS, ForwardSignals
+
+
+def _notes(command: Sequence[str], root_pid: int, report: Report) -> list[str]:
+    notes = handoff_notes(command, (process.name for process in report.processes))
+    if left := [p for p in report.processes if not p.exited and p.pid not in (None, root_pid)]:
+        notes.append(
+            f"{len(left)} of the command's descendants outlived it, and were counted only until it "
+            f"exited. To follow one: sudo jtrace attach --pid {left[0].pid}"
+        )
+    return notes
+
+
+@contextmanager
+def trace_command(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    settings: Settings,
+    *,
+    user: User | None = None,
+    hold: bool = True,
+) -> Iterator[Report]:
+    """Gives the report before the probes come off, which takes a moment."""
+    with closing(SignalFile(FORWARDED_SIGNALS)) as signals:
+        mask = signals.earlier_mask
+        target = LaunchedCommand(command, environment, user=user, signal_mask=mask, hold=hold)
+        with closing(target), closing(Tracer(settings, target)) as tracer:
+            rollup = Rollup(tracer.setup)
+            for steps in (tracer.warm_up(), tracer.steps(ForwardSignals(signals, target))):
+                for step in steps:
+                    rollup.add(step)
+            report = rollup.report(target.wait())
+            yield report._replace(notes=(*_notes(command, target.pid, report), *report.notes))
