@@ -59,7 +59,7 @@ def add_trace_options(
         metavar="EVENT,...",
         action="append",
         help="perf events to count (default: cycles, instructions, cache-misses and branch-misses, "
-        "where the machine has them)",
+        "where the machine has them; '' for none)",
     )
     parser.add_argument(
         "--energy",

@@ -1,0 +1,32 @@
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# Root must leave no files of its own in the checkout.
+AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1
+
+explain_sudo = @[ -z "$(SUDO)" ] || echo "Using sudo: $(1) loads BPF programs into the kernel, which needs root."
+
+.PHONY: run test lint bench clean
+
+run:
+	@sh scripts/setup.sh run
+	$(call explain_sudo,the demo)
+	$(AS_ROOT) $(BIN)/jtrace demo
+
+test: lint
+	$(call explain_sudo,the test suite)
+	$(SUDO) $(if $(SUDO),--preserve-env) env PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest $(TESTS)
+
+lint:
+	@sh scripts/setup.sh test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy jtrace benchmarks setup.py
+	$(BIN)/lint-imports
+
+bench:
+	@sh scripts/setup.sh bench
+	$(call explain_sudo,each benchmark)
+	$(AS_ROOT) $(BIN)/python -m benchmarks
+
+clean:
+	rm -rf .venv build dist *.egg-info ebpf/*.o jtrace/markers/*.so

@@ -1,0 +1,20 @@
+"""`python -m benchmarks [NAME...]`, as root, on a quiet machine."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import probe_delay, startup, switch_cost
+from jtrace.kernel.topology import cpu_identity
+
+BENCHMARKS = {"switch": switch_cost.main, "startup": startup.main, "probes": probe_delay.main}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"unknown benchmark {unknown.pop()!r}; choose from {', '.join(BENCHMARKS)}")
+system = os.uname()
+processor = cpu_identity().get("model name", system.machine)
+print(f"{processor}, {os.cpu_count()} CPUs, Linux {system.release}")
+with tempfile.TemporaryDirectory() as folder:
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name](Path(folder))

@@ -1,0 +1,50 @@
+"""Running rivals in turns, so that a machine that drifts slows them alike."""
+
+import random
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+JTRACE = str(Path(sys.executable).with_name("jtrace"))
+
+Result = TypeVar("Result")
+
+
+def build(name: str, folder: Path, *flags: str) -> str:
+    source = Path(__file__).with_name(f"{name}.c")
+    subprocess.run(["gcc", "-O2", *flags, source, "-o", folder / name], check=True)
+    return str(folder / name)
+
+
+def interleave(rivals: Mapping[str, Callable[[], Result]], rounds: int) -> dict[str, list[Result]]:
+    """The first round warms up, and is dropped."""
+    results: dict[str, list[Result]] = {name: [] for name in rivals}
+    shuffler = random.Random(0)
+    for _ in range(rounds + 1):
+        for name in shuffler.sample(list(rivals), len(rivals)):
+            results[name].append(rivals[name]())
+    return {name: values[1:] for name, values in results.items()}
+
+
+def ratio(values: Sequence[float], peers: Sequence[float]) -> str:
+    """The median of each round's ratio, and its quartiles."""
+    ratios = [value / peer for value, peer in zip(values, peers, strict=True)]
+    low, median, high = statistics.quantiles(ratios, n=4)
+    return f"{median:.3f} ({low:.3f} to {high:.3f})"
+
+
+@contextmanager
+def attached_to(pid: int) -> Iterator[None]:
+    command = [JTRACE, "attach", "--pid", str(pid)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as tracer:
+        try:
+            line = tracer.stderr.readline() if tracer.stderr else b""
+            if not line.startswith(b"jtrace: tracing"):
+                sys.exit(line.decode())
+            yield
+        finally:
+            tracer.terminate()

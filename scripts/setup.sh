@@ -1,0 +1,84 @@
+#!/bin/sh
+# Installs what `make run`, `make test` or `make bench` needs: system packages, then .venv.
+set -eu
+cd "$(dirname "$0")/.."
+purpose=$1
+PATH=$PATH:/usr/sbin:/sbin
+
+packages=
+reasons=
+need() {
+	packages="$packages $1"
+	reasons="$reasons  $1: $2
+"
+}
+has() { command -v "$1" >/dev/null; }
+
+find_python() {
+	for python in python3 python3.14 python3.13 python3.12 python3.11; do
+		if "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+			return 0
+		fi
+	done
+	return 1
+}
+
+if ! find_python; then
+	if has python3 && python3 -c 'import sys; sys.exit(sys.version_info >= (3, 11))'; then
+		need python3.11-venv "Python 3.11 or later, with venv"
+	else
+		need python3-venv "Python 3.11 or later, with venv"
+	fi
+fi
+ldconfig -p | grep -q 'libbpf\.so\.1' || need libbpf1 "libbpf 1.x, which loads the kernel programs"
+
+if [ "$purpose" != run ]; then
+	has gcc || need gcc "compiles the programs that are traced"
+	[ -e /usr/include/stdio.h ] || need libc6-dev "their C library"
+	ls /usr/include/sys/sdt.h /usr/include/*/sys/sdt.h 2>/dev/null | grep -q . ||
+		need systemtap-sdt-dev "<sys/sdt.h>, for their markers"
+fi
+if [ "$purpose" = test ]; then
+	has git || need git "a test installs jtrace from a git URL"
+	has readelf || need binutils "readelf checks jtrace's reading of markers"
+	has pgbench && { has initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; } ||
+		need postgresql "a real server to trace (the package also starts one of its own, on loopback)"
+fi
+if [ "$purpose" = bench ] && ! has perf; then
+	if grep -qi '^ID.*ubuntu' /etc/os-release; then
+		need "linux-tools-$(uname -r)" "perf, the peer in the benchmarks"
+	else
+		need linux-perf "perf, the peer in the benchmarks"
+	fi
+fi
+
+if [ -n "$packages" ]; then
+	printf 'These system packages are missing (by their Debian names):\n%s' "$reasons"
+	sudo=
+	[ "$(id -u)" = 0 ] || sudo=sudo
+	if ! has apt-get || ! has "${sudo:-true}"; then
+		echo "Install them as root with this system's package manager, then run make again." >&2
+		exit 1
+	fi
+	[ -z "$sudo" ] || echo "Using sudo: apt-get needs root to install them."
+	$sudo apt-get update -qq
+	# shellcheck disable=SC2086
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
+	find_python
+fi
+
+# Installing compiles the C files, so it is repeated whenever they change.
+wanted=$(cat pyproject.toml setup.py ebpf/*.[ch] jtrace/markers/*.[ch] | cksum)
+extras=
+[ "$purpose" != test ] || extras='[dev]'
+[ -x .venv/bin/pip ] || "$python" -m venv --clear .venv
+case "$(cat .venv/installed 2>/dev/null)" in
+"$wanted$extras" | "${wanted}[dev]") [ -e ebpf/ledger.bpf.o ] && up_to_date=1 ;;
+esac
+if [ -z "${up_to_date:-}" ]; then
+	echo "Building jtrace and installing it into .venv"
+	.venv/bin/pip install --quiet --editable ".$extras"
+	echo "$wanted$extras" >.venv/installed
+fi
+# Runs under sudo write no bytecode, and would compile every module each time.
+.venv/bin/python -m compileall -q jtrace jtrace/ebpf/ jtrace/tui/

@@ -1,0 +1,160 @@
+import glob
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.machine import NOBODY
+from support.running import (
+    JTRACE,
+    attached,
+    by_name,
+    has_note,
+    losses,
+    near,
+    release,
+    script,
+    started,
+    trace,
+    wait_until,
+)
+
+pytestmark = pytest.mark.usefixtures("kernel")
+
+
+def cpu_by_cgroup(report):
+    return {cgroup["path"]: cgroup["cpu_s"] for cgroup in report["cgroups"]}
+
+
+def usage_s(cgroup):
+    return int(cgroup.joinpath("cpu.stat").read_text().split()[1]) / 1e6
+
+
+def test_work_follows_a_process_from_cgroup_to_cgroup(plain_actor, new_cgroup):
+    outer = new_cgroup()
+    inner = outer / "a b\x1b"
+    inner.mkdir()
+    text = "enter {outer}/cgroup.procs burn 0.4 enter {inner}/cgroup.procs burn 0.8"
+    report = trace(*script(plain_actor, text, outer=outer, inner=inner))
+    cpu = cpu_by_cgroup(report)
+    # A move shows at the next tick.
+    assert cpu[f"/{outer.name}"] == pytest.approx(0.4, abs=0.02)
+    assert cpu[f"/{outer.name}/{inner.name}"] == pytest.approx(0.8, abs=0.02)
+    assert report["processes"][0]["cgroup"] == f"/{outer.name}/{inner.name}"
+
+
+def test_a_cgroup_that_comes_and_goes_within_a_window_keeps_its_name(plain_actor, new_cgroup):
+    top = new_cgroup()
+    work = f"{plain_actor} enter {top}/a/b/cgroup.procs burn 0.05"
+    remove = f"until rmdir {top}/a/b 2>/dev/null; do sleep 0.01; done; rmdir {top}/a"
+    report = trace("sh", "-ec", f"mkdir -p {top}/a/b; {work}; {remove}")
+    assert cpu_by_cgroup(report)[f"/{top.name}/a/b"] == pytest.approx(0.05, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    "hierarchy", [("cgroup2", None), ("cgroup", "cpuacct"), ("cgroup", "name=systemd")], ids=str
+)
+def test_attach_covers_a_cgroup_and_those_below_while_tasks_are_in_them(
+    actor, new_cgroup, hierarchy
+):
+    target, outside = new_cgroup(*hierarchy), new_cgroup(*hierarchy)
+    (target / "below").mkdir()
+    text = (
+        "await burn 0.2 enter {target}/below/cgroup.procs sleep 0.5 phase inside burn 0.3 "
+        "sleep 0.01 enter {outside}/cgroup.procs burn 0.2"
+    )
+    with (
+        started(*script(actor, text, target=target, outside=outside)) as visitor,
+        attached("--cgroup", target) as tracer,
+    ):
+        release(visitor)
+        visitor.wait()
+        report = tracer.report(signal.SIGTERM)
+    assert cpu_by_cgroup(report) == {f"/{target.name}/below": pytest.approx(0.3, abs=0.02)}
+    assert by_name(report["phases"])["inside"]["cpu_s"] == near(0.3)
+    assert [process["pid"] for process in report["processes"]] == [visitor.pid]
+
+
+def test_a_container_with_only_v1_cgroups_is_named_by_them(plain_actor, new_cgroup):
+    if "0::/\n" not in Path("/proc/self/cgroup").read_text():
+        pytest.skip("the tests do not run at the root of cgroup v2")
+    container = new_cgroup("cgroup", "cpuacct")
+    report = trace(*script(plain_actor, "enter {path}/cgroup.procs burn 0.05", path=container))
+    assert report["processes"][0]["cgroup"] == f"/{container.name}"
+
+
+def test_attach_takes_a_path_as_proc_gives_it_and_ends_with_the_cgroup(new_cgroup):
+    target = new_cgroup()
+    with attached("--cgroup", f"/{target.name}") as tracer:
+        target.rmdir()
+        report = tracer.report()
+    assert report["total"]["cpu_s"] == 0
+    assert has_note(report, "the target did")
+
+
+def test_pids_are_those_of_the_tracers_namespace(plain_actor):
+    result = subprocess.run(
+        [
+            "unshare",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+            JTRACE,
+            "run",
+            "--json",
+            "-",
+            "--",
+            "sh",
+            "-c",
+            "echo $$",
+        ],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    pid, report = result.stdout.splitlines()
+    assert [process["pid"] for process in json.loads(report)["processes"]] == [int(pid)]
+
+
+@pytest.fixture
+def postgres(new_cgroup, public_folder):
+    """A server in a cgroup of its own, on a Unix socket only."""
+    installed = glob.glob("/usr/lib/postgresql/*/bin/initdb") or [shutil.which("initdb")]
+    programs = Path(max(installed)).resolve().parent
+    cgroup, folder = new_cgroup(), Path(tempfile.mkdtemp(dir=public_folder))
+    os.chown(folder, NOBODY, NOBODY)
+    as_nobody = {"user": NOBODY, "group": NOBODY, "cwd": folder}
+    initdb = [programs / "initdb", "--no-sync", "--no-locale", "-U", "bench", "data"]
+    subprocess.run(initdb, check=True, capture_output=True, **as_nobody)
+    server = [programs / "postgres", "-D", "data", "-k", folder, "-h", "", "-F"]
+    gate = ["sh", "-c", 'read go; exec "$@"', "sh"]
+    with started(*gate, *server, stderr=subprocess.DEVNULL, **as_nobody) as process:
+        (cgroup / "cgroup.procs").write_text(str(process.pid))
+        process.stdin.write("\n")
+        process.stdin.flush()
+        client = [programs / "pgbench", "-h", folder, "-U", "bench", "postgres"]
+        try:
+            wait_until(lambda: not subprocess.run([*client, "-i"], capture_output=True).returncode)
+            yield cgroup, client
+        finally:
+            process.send_signal(signal.SIGINT)  # its children have sessions of their own
+            process.wait(60)
+
+
+def test_postgres_under_pgbench_matches_its_cgroup(postgres):
+    cgroup, pgbench = postgres
+    with attached("--cgroup", cgroup) as tracer:
+        before_s = usage_s(cgroup)
+        for mode in ([], ["--connect"]):  # the second forks a back end for each transaction
+            subprocess.run([*pgbench, "-c", "4", "-T", "2", *mode], check=True, capture_output=True)
+        used_s = usage_s(cgroup) - before_s
+        report = tracer.report(signal.SIGINT)
+    assert used_s > 0.5
+    assert report["total"]["cpu_s"] == pytest.approx(used_s, rel=0.02)
+    assert {process["name"] for process in report["processes"]} == {"postgres"}
+    assert not losses(report)

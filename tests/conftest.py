@@ -1,0 +1,116 @@
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from support.machine import cgroup_mount, require_kernel
+from support.running import started, wait_until
+
+set_hypothesis_home_dir(Path(tempfile.gettempdir()) / f"jtrace-hypothesis-{os.geteuid()}")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "JTRACE_SYSFS", "JTRACE_DEBUG"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def kernel():
+    require_kernel()
+
+
+@pytest.fixture(scope="session")
+def public_folder():
+    """One that every user may enter, unlike pytest's."""
+    with tempfile.TemporaryDirectory(prefix="jtrace-tests-") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def build(public_folder):
+    @functools.cache
+    def compile_program(name, *flags):
+        output = Path(tempfile.mkdtemp(dir=public_folder)) / name
+        output.parent.chmod(0o755)
+        source = PROGRAMS / f"{name}.c"
+        subprocess.run(["gcc", "-O2", *flags, source, "-o", output, "-pthread"], check=True)
+        return output
+
+    return compile_program
+
+
+@pytest.fixture(scope="session")
+def actor(build):
+    return build("actor", "-DMARKERS")
+
+
+@pytest.fixture(scope="session")
+def plain_actor(build):
+    return build("actor")
+
+
+@pytest.fixture(scope="session")
+def library(build):
+    return build("library", "-shared", "-fPIC")
+
+
+@pytest.fixture
+def private_copy(tmp_path):
+    return lambda path: Path(shutil.copy(path, tmp_path))
+
+
+@pytest.fixture
+def busy_neighbours(plain_actor):
+    with ExitStack() as neighbours:
+        for _ in range(min(4, len(os.sched_getaffinity(0)))):
+            neighbours.enter_context(started(plain_actor, "burn", "170"))
+        yield
+
+
+def _remove_cgroup(folder):
+    def removed():
+        try:
+            folder.rmdir()
+        except OSError:
+            return not folder.exists()
+        return True
+
+    for child in filter(Path.is_dir, folder.iterdir() if folder.exists() else ()):
+        _remove_cgroup(child)
+    wait_until(removed)
+
+
+@pytest.fixture
+def new_cgroup(kernel):
+    made = []
+
+    def make(kind="cgroup2", option=None):
+        mount = cgroup_mount(kind, option)
+        if mount is None:
+            pytest.skip(f"no {kind} hierarchy is mounted")
+        made.append(Path(tempfile.mkdtemp(prefix="jtrace-test-", dir=mount)))
+        made[-1].chmod(0o755)
+        return made[-1]
+
+    yield make
+    for folder in made:
+        _remove_cgroup(folder)

@@ -1,0 +1,78 @@
+"""Installing as users do: away from the checkout, and with no compiler on the PATH."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from support.machine import ROOT
+
+pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.timeout(600)]
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A repository of the working tree's files, so that uncommitted work is tested too."""
+    folder = tmp_path_factory.mktemp("source")
+    listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in filter(
+        None, run("git", "-c", f"safe.directory={ROOT}", *listing, cwd=ROOT).split("\0")
+    ):
+        if os.path.lexists(ROOT / name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture
+def no_compiler(tmp_path):
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for name in ("git", "git-upload-pack", "sh", "uname"):
+        (tools / name).symlink_to(shutil.which(name))
+    return {**os.environ, "PATH": str(tools)}
+
+
+def install_and_trace(requirement, folder, environment, actor):
+    run(sys.executable, "-m", "venv", folder / "venv")
+    run(folder / "venv/bin/pip", "install", requirement, env=environment)
+    command = [
+        folder / "venv/bin/jtrace",
+        "run",
+        "--json",
+        "-",
+        "--",
+        "sh",
+        "-c",
+        f"{actor} phase installed; :",
+    ]
+    report = json.loads(run(*command, cwd=folder, env=environment))
+    assert [phase["name"] for phase in report["phases"]] == ["(start)", "installed"]
+    assert "compute" in run(folder / "venv/bin/jtrace", "demo", cwd=folder, env=environment)
+
+
+def test_a_wheel_built_from_the_sdist(source, tmp_path, no_compiler, actor):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, env=no_compiler)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"jtrace"}
+    assert "jtrace/tui/app.tcss" in names
+    install_and_trace(wheel, tmp_path, no_compiler, actor)
+
+
+def test_a_git_url(source, tmp_path, no_compiler, actor):
+    install_and_trace(f"git+{source.as_uri()}", tmp_path, no_compiler, actor)

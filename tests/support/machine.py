@@ -1,0 +1,33 @@
+"""What this machine has, found without jtrace's own code."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+NOBODY = 65534
+
+
+def require_kernel():
+    """CI is meant to have root and BTF, so there a lack of them is a failure."""
+    lack = "root" if os.geteuid() else None if os.path.exists("/sys/kernel/btf/vmlinux") else "BTF"
+    if lack and os.environ.get("CI"):
+        pytest.fail(f"CI must have {lack}")
+    if lack:
+        pytest.skip(f"needs {lack}")
+
+
+def cgroup_mount(kind, option=None):
+    for line in Path("/proc/mounts").read_text().splitlines():
+        _, folder, mounted_kind, options, *_ = line.split()
+        if mounted_kind == kind and option in (None, *options.split(",")):
+            return Path(folder)
+    return None
+
+
+def two_cpus():
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    return cpus[:2]

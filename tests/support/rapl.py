@@ -1,0 +1,47 @@
+"""A simulated powercap tree."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+REAL_RANGE_UJ = 262_143_328_850
+
+
+class Zone:
+    def __init__(self, sysfs, zone_id, name, start_uj=1000, range_uj=REAL_RANGE_UJ):
+        self.folder = sysfs / "class" / "powercap" / zone_id
+        self.folder.mkdir(parents=True)
+        self.range_uj = range_uj
+        (self.folder / "name").write_text(f"{name}\n")
+        (self.folder / "max_energy_range_uj").write_text(f"{range_uj}\n")
+        self.set(start_uj)
+
+    def set(self, value_uj):
+        self.value_uj = value_uj
+        draft = self.folder / "draft"
+        draft.write_text(f"{value_uj}\n")
+        draft.replace(self.folder / "energy_uj")
+
+    def add(self, energy_uj):
+        self.set((self.value_uj + energy_uj) % self.range_uj)
+
+
+@contextmanager
+def drawing(zone, watts):
+    """Moves the counter live, at whatever `watts()` says."""
+    stop = threading.Event()
+
+    def draw():
+        last = time.monotonic()
+        while not stop.wait(0.005):
+            now = time.monotonic()
+            zone.add(round(watts() * (now - last) * 1e6))
+            last = now
+
+    thread = threading.Thread(target=draw)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
