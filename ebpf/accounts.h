@@ -16,13 +16,24 @@ INLINE void name_account(struct account *account, const char *name)
 /* The account of a task in the target. */
 INLINE struct account *open_account(struct task_state *task)
 {
-	void *half = task->half ? (void *)&accounts_1 : (void *)&accounts_0;
-	struct account *account = bpf_map_lookup_elem(half, &task->key);
+	/* Linux 6.1 takes no key from memory that a global function was handed. */
+	struct account_key key = task->key;
+	struct account *account;
 
+	/* Kept as two calls: the verifier makes a call direct only if it has one map. */
+	if (task->half) {
+		account = bpf_map_lookup_elem(&accounts_1, &key);
+		BARRIER();
+	} else {
+		account = bpf_map_lookup_elem(&accounts_0, &key);
+		KEEP(account);
+	}
 	if (account)
 		return account;
-	bpf_map_update_elem(half, &task->key, &state.blank_account, UPDATE_IF_ABSENT);
-	account = bpf_map_lookup_elem(half, &task->key);
+
+	void *half = task->half ? (void *)&accounts_1 : (void *)&accounts_0;
+	bpf_map_update_elem(half, &key, &state.blank_account, UPDATE_IF_ABSENT);
+	account = bpf_map_lookup_elem(half, &key);
 	if (!account) {
 		count_loss(LOST_ACCOUNTS);
 		return element(&shared_accounts, ACCOUNT_SPILL);

@@ -10,7 +10,6 @@ enum { MM_FILEPAGES = 0, MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 typedef struct { int counter; } atomic_t;
-typedef struct { s64 counter; } atomic64_t;
 struct list_head { struct list_head *next; };
 
 struct kernfs_node { const char *name; u64 id; };
@@ -37,7 +36,7 @@ struct mm_struct {
 	struct file *exe_file;
 };
 /* Before Linux 6.2, "mm: convert mm's rss stats into percpu_counter". */
-struct mm_rss_stat { atomic64_t count[4]; };
+struct mm_rss_stat { s64 count[4]; };
 struct mm_struct___atomic_rss { struct mm_rss_stat rss_stat; };
 
 struct upid { int nr; struct pid_namespace *ns; };
@@ -46,11 +45,14 @@ struct sched_entity { u64 sum_exec_runtime; };
 struct task_io_accounting { u64 read_bytes; u64 write_bytes; };
 struct signal_struct { atomic_t live; unsigned long maxrss; };
 
+struct task_rss_stat { int count[4]; };
+
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
 	struct sched_entity se;
 	struct mm_struct *mm;
+	struct task_rss_stat rss_stat; /* before 6.2: not yet added to the mm's */
 	int exit_state;
 	int pid;
 	int tgid;

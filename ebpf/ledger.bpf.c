@@ -170,10 +170,14 @@ INLINE void announce_exec(struct task_state *known, struct task_struct *task, st
 	known->exec_pages = 0;
 	if (!event)
 		return;
+	struct mm_struct *mm = PEEK(task->mm);
+	struct file *program = PEEK(mm->exe_file);
+	struct inode *inode = PEEK(program->f_inode);
+
 	event->kind = EVENT_EXEC;
 	event->pid = known->key.pid;
 	event->parent_pid = visible_pid(untracked(task->real_parent));
-	event->inode = task->mm->exe_file->f_inode->i_ino;
+	event->inode = PEEK(inode->i_ino);
 	bpf_probe_read_kernel_str(event->path, sizeof(event->path), exec->filename);
 	bpf_ringbuf_submit(event, 0);
 }
@@ -233,8 +237,10 @@ int on_exit(u64 *args)
 	if (!known || !cpu || !known->in_target || !is_live())
 		return 0;
 	begin_writing(known, cpu);
-	known->rss_pages = larger(resident_pages(task->mm) ?: known->rss_pages,
-				  peak_since_last_charge(known, task, cpu));
+	struct mm_struct *mm = task->mm;
+	if (mm)
+		known->rss_pages = resident_pages(task, mm);
+	known->rss_pages = larger(known->rss_pages, peak_since_last_charge(known, task, cpu));
 	end_writing(known, cpu);
 	return 0;
 }

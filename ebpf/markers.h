@@ -94,23 +94,23 @@ INLINE u64 intern_phase(struct task_state *known, u64 address, const int may_sle
 
 INLINE struct timeline *own_timeline(struct task_state *known)
 {
-	u64 *process = &known->key.process;
-	struct timeline *timeline = bpf_map_lookup_elem(&timelines, process);
+	u64 process = known->key.process;
+	struct timeline *timeline = find_timeline(process);
 
 	if (!timeline) {
 		struct timeline *blank = element(&blank_timeline, 0);
 
 		if (!blank)
 			return NULL;
-		bpf_map_update_elem(&timelines, process, blank, UPDATE_IF_ABSENT);
-		timeline = bpf_map_lookup_elem(&timelines, process);
+		bpf_map_update_elem(&timelines, &process, blank, UPDATE_IF_ABSENT);
+		timeline = find_timeline(process);
 		if (!timeline)
 			return NULL;
 		ATOMIC_ADD(state.timelines_created, 1);
 	}
-	if (known->timeline != *process) {
+	if (known->timeline != process) {
 		leave_timeline(known);
-		join_timeline(known, *process, 0);
+		join_timeline(known, process, 0);
 	}
 	return timeline;
 }

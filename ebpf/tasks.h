@@ -27,18 +27,23 @@ INLINE void observe_usage(struct task_state *known, struct task_struct *task, u6
 	}
 }
 
-INLINE u64 resident_pages(struct mm_struct *mm)
+INLINE u64 resident_pages(struct task_struct *task, struct mm_struct *mm)
 {
 	struct mm_struct___atomic_rss *old = (void *)mm;
 	s64 pages;
 
-	if (FIELD_EXISTS(old->rss_stat))
-		pages = old->rss_stat.count[MM_FILEPAGES].counter +
-			old->rss_stat.count[MM_ANONPAGES].counter +
-			old->rss_stat.count[MM_SHMEMPAGES].counter;
-	else
+	if (FIELD_EXISTS(old->rss_stat)) {
+		s64 counts[4]; /* those kernels' verifiers cannot step into an array of atomics */
+
+		bpf_probe_read_kernel(counts, sizeof(counts), &old->rss_stat);
+		pages = counts[MM_FILEPAGES] + counts[MM_ANONPAGES] + counts[MM_SHMEMPAGES];
+	} else {
 		pages = mm->rss_stat[MM_FILEPAGES].count + mm->rss_stat[MM_ANONPAGES].count +
 			mm->rss_stat[MM_SHMEMPAGES].count;
+	}
+	if (FIELD_EXISTS(task->rss_stat))
+		pages += task->rss_stat.count[MM_FILEPAGES] + task->rss_stat.count[MM_ANONPAGES] +
+			 task->rss_stat.count[MM_SHMEMPAGES];
 	return pages > 0 ? pages : 0;
 }
 
@@ -48,7 +53,7 @@ INLINE void observe_memory(struct task_state *known, struct task_struct *task)
 
 	if (!mm)
 		return;
-	known->rss_pages = resident_pages(mm);
+	known->rss_pages = resident_pages(task, mm);
 
 	/* New code may hold markers. If the ring is full, the next charge tries again. */
 	u64 exec_pages = mm->exec_vm;
@@ -63,10 +68,11 @@ INLINE void observe_memory(struct task_state *known, struct task_struct *task)
 /* Memory that came and went between two charges shows only in the kernel's high-water marks. */
 INLINE u64 peak_since_last_charge(struct task_state *known, struct task_struct *task, struct cpu_state *cpu)
 {
+	struct mm_struct *mm = task->mm;
 	u64 peak_pages, before_pages;
 
-	if (task->mm) {
-		peak_pages = task->mm->hiwater_rss;
+	if (mm) {
+		peak_pages = mm->hiwater_rss;
 		before_pages = cpu->anchor_pid == task->pid ? cpu->hiwater_pages : peak_pages;
 		cpu->hiwater_pages = peak_pages;
 	} else { /* exiting */
@@ -174,9 +180,11 @@ INLINE void charge(struct task_state *known, struct task_struct *task, struct cp
 INLINE void anchor(struct cpu_state *cpu, struct task_struct *task, u64 now_ns)
 {
 	if (cpu->anchor_pid != task->pid) {
+		struct mm_struct *mm = task->mm;
+
 		cpu->anchor_pid = task->pid;
 		cpu->switched_in_ns = now_ns;
-		cpu->hiwater_pages = task->mm->hiwater_rss;
+		cpu->hiwater_pages = mm ? mm->hiwater_rss : 0;
 	}
 	cpu->anchor_ns = now_ns;
 	cpu->anchor_runtime_ns = task->se.sum_exec_runtime;

@@ -22,24 +22,29 @@ INLINE int read_edge(struct timeline *timeline, u64 number, struct edge *edge)
 	return edge->seal == edge_seal(edge, number);
 }
 
+/* By value, as Linux 6.1 takes no key from memory that a global function was handed. */
+INLINE struct timeline *find_timeline(u64 process)
+{
+	return bpf_map_lookup_elem(&timelines, &process);
+}
+
 /* The last follower to leave frees the timeline. */
 INLINE void leave_timeline(struct task_state *task)
 {
-	if (!task->timeline)
-		return;
-	struct timeline *timeline = bpf_map_lookup_elem(&timelines, &task->timeline);
+	u64 process = task->timeline;
+	struct timeline *timeline = process ? find_timeline(process) : NULL;
 
 	if (timeline) {
 		ATOMIC_ADD(timeline->followers, -1);
 		if (!ONCE(timeline->followers) && timeline->ended)
-			bpf_map_delete_elem(&timelines, &task->timeline);
+			bpf_map_delete_elem(&timelines, &process);
 	}
 	task->timeline = 0;
 }
 
 INLINE void join_timeline(struct task_state *task, u64 process, u64 next_edge)
 {
-	struct timeline *timeline = bpf_map_lookup_elem(&timelines, &process);
+	struct timeline *timeline = find_timeline(process);
 
 	if (!timeline)
 		return;
@@ -56,7 +61,7 @@ GLOBAL u64 nearest_marking_process(u64 task_address)
 	for (int depth = 0; depth < MAX_ANCESTORS && PEEK(task->pid); depth++) {
 		u64 process = process_id(task);
 
-		if (bpf_map_lookup_elem(&timelines, &process))
+		if (find_timeline(process))
 			return process;
 		task = PEEK(task->real_parent);
 	}
@@ -114,7 +119,7 @@ GLOBAL int cross_edges(struct task_state *task, u64 now_ns)
 {
 	if (!task || !task->timeline)
 		return 1;
-	struct timeline *timeline = bpf_map_lookup_elem(&timelines, &task->timeline);
+	struct timeline *timeline = find_timeline(task->timeline);
 	if (!timeline)
 		return 1;
 
@@ -161,7 +166,7 @@ INLINE int send_span(u64 process, u64 phase, u64 begin_ns, u64 end_ns)
 /* At a process's exit. Its followers stay in its last phase. */
 GLOBAL int end_timeline(u64 process, u64 now_ns)
 {
-	struct timeline *timeline = bpf_map_lookup_elem(&timelines, &process);
+	struct timeline *timeline = find_timeline(process);
 	struct edge last;
 
 	if (!timeline || timeline->ended)

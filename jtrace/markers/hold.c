@@ -1,9 +1,11 @@
 /*
- * An LD_AUDIT module. When the dynamic loader maps a file that has jtrace markers, this hands the
- * file to the tracer and waits until its probes are live. Files without markers never wait.
+ * Preloaded into the programs under `jtrace run`. When a file with jtrace markers has been loaded,
+ * this hands it to the tracer and waits until its probes are live. Other files never wait. The wait
+ * ends when the far end of a pipe closes, as it does when the tracer dies, or at a time limit.
  *
- * It uses no libc, which the loader would have to map a second time. The wait ends when the other
- * end of a pipe closes, as it does when the tracer dies, or else at a time limit.
+ * It wraps no function and calls no libc, so it cannot change what the program does. LD_AUDIT would
+ * be the obvious tool, but it makes glibc size thread-local storage too early: rustc, jemalloc and
+ * ThreadSanitizer then fail to load.
  */
 
 typedef unsigned char u8;
@@ -48,10 +50,15 @@ enum {
 
 struct elf_header { u8 start[40]; u64 sections_at; u8 middle[12]; u16 section_count, names_section; };
 struct elf_section { u32 name, type; u64 flags, address, offset, size; u8 rest[24]; };
-struct link_map { u64 address; const char *name; };
+struct link_map { u64 address; const char *name; u64 dynamic_section; struct link_map *next; };
+
+/* glibc's; with another C library they are null, and nothing is held. */
+extern struct { int version; struct link_map *objects; } _r_debug __attribute__((weak, visibility("default")));
+extern char **__environ __attribute__((weak, visibility("default")));
 
 static struct { u16 family; char abstract, name[PART_CHARS]; } __attribute__((packed)) tracer;
 static char secret[PART_CHARS];
+static struct link_map *last_at_start;
 
 static int starts_with(const char *text, const char *prefix, int size)
 {
@@ -62,9 +69,9 @@ static int starts_with(const char *text, const char *prefix, int size)
 }
 
 /* Copied now, because programs overwrite their environment to set their title. */
-__attribute__((constructor)) static void find_tracer(int argc, char **argv, char **environment)
+static void find_tracer(char **environment)
 {
-	for (; environment && *environment; environment++) {
+	for (; *environment; environment++) {
 		if (!starts_with(*environment, VARIABLE, sizeof(VARIABLE) - 1))
 			continue;
 		const char *value = *environment + sizeof(VARIABLE) - 1;
@@ -149,22 +156,60 @@ static void wait_for_probes(int file)
 	call(CLOSE, pipe[0], 0, 0, 0, 0);
 }
 
-EXPORT unsigned la_version(unsigned version)
-{
-	return 1;
-}
-
-EXPORT unsigned la_objopen(struct link_map *object, long namespace, u64 *cookie)
+static void hold_for(const struct link_map *object)
 {
 	if (!tracer.family || !object->name || starts_with(object->name, "linux-vdso.", 11))
-		return 0;
+		return;
 	const char *path = object->name[0] ? object->name : "/proc/self/exe";
 	long file = call(OPENAT, AT_FDCWD, (long)path, O_CLOEXEC, 0, 0);
 
 	if (file < 0)
-		return 0;
+		return;
 	if (has_markers(file))
 		wait_for_probes(file);
 	call(CLOSE, file, 0, 0, 0, 0);
-	return 0;
+}
+
+__attribute__((constructor)) static void hold_at_start(int argc, char **argv, char **environment)
+{
+	if (!&_r_debug || !environment || last_at_start)
+		return;
+	find_tracer(environment);
+	for (struct link_map *object = _r_debug.objects; object; object = object->next) {
+		hold_for(object);
+		last_at_start = object;
+	}
+}
+
+/*
+ * The start-up code of every shared library calls this profiling hook, if it exists, before the
+ * library's constructors. That is how a dlopen is seen.
+ */
+EXPORT void __gmon_start__(void)
+{
+	u64 caller = (u64)__builtin_return_address(0);
+	struct link_map *nearest = 0;
+	int is_new = 0, past_start = 0;
+
+	if (&__environ)
+		hold_at_start(0, 0, __environ);
+	if (!last_at_start || !last_at_start->next)
+		return;
+	/* An object's dynamic section lies after its code. */
+	for (struct link_map *object = _r_debug.objects; object; object = object->next) {
+		if (object->dynamic_section > caller &&
+		    (!nearest || object->dynamic_section < nearest->dynamic_section)) {
+			nearest = object;
+			is_new = past_start;
+		}
+		past_start |= object == last_at_start;
+	}
+	if (is_new)
+		hold_for(nearest);
+}
+
+/* AddressSanitizer refuses to start behind a preloaded library, for fear of wrapped functions. */
+EXPORT const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
 }

@@ -14,10 +14,11 @@ from jtrace import markers
 HOLD_LIMIT_S = 2
 SHARED_FOLDER = "/var/cache/jtrace"
 _MAX_REQUESTS_PER_TURN = 64
+_ASAN_OPTION = "verify_asan_link_order=0"
 
 
 def _anyone_can_load(path: str) -> bool:
-    if ":" in path or not os.stat(path).st_mode & stat.S_IROTH:
+    if {":", " ", "$"} & set(path) or not os.stat(path).st_mode & stat.S_IROTH:
         return False
     while path != "/":
         path = os.path.dirname(path)
@@ -75,12 +76,12 @@ class Hold:
         self._socket.bind("\0" + self._name)
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
-        others = [
-            m for m in environment.get("LD_AUDIT", "").split(":") if m not in ("", self._module)
-        ]
+        earlier = environment.get("LD_PRELOAD", "")
         return {
-            "LD_AUDIT": ":".join([self._module, *others]),
+            "LD_PRELOAD": f"{earlier}:{self._module}" if earlier else self._module,
             "JTRACE_HOLD": self._name + self._secret,
+            # For a program that replaces the default that hold.c gives it.
+            "ASAN_OPTIONS": ":".join(filter(None, [_ASAN_OPTION, environment.get("ASAN_OPTIONS")])),
         }
 
     def fileno(self) -> int:

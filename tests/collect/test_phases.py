@@ -168,7 +168,7 @@ class TestWithoutHold:
         assert has_note(report, LATE)
 
     def test_a_descendant_that_is_gone_at_once_still_gets_the_note(self, static_actor):
-        report = trace("sh", "-c", f"/bin/true; {static_actor} phase brief; sleep 0.3")
+        report = trace("sh", "-c", f"/bin/true; exec {static_actor} phase brief")
         assert has_note(report, str(static_actor))
 
     def test_a_setuid_descendant_is_probed_soon_and_hears_no_complaint(self, actor, public_folder):
@@ -294,3 +294,21 @@ def test_a_stopped_tracer_holds_a_program_for_a_bounded_time(actor):
         assert tracer.stdout.readline() == "loaded\n"
         tracer.send_signal(signal.SIGCONT)
         assert has_note(json.loads(tracer.stdout.readline()), LATE)
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "leak"])
+def test_the_hold_does_not_upset_programs_that_are_fussy_about_loading(build, sanitizer):
+    # The leak sanitizer needs much static thread-local storage, as jemalloc does.
+    program = build("actor", "-DMARKERS", f"-fsanitize={sanitizer}")
+    if subprocess.run([program], capture_output=True).returncode:
+        pytest.skip("this sanitizer does not run on this kernel")
+    report = trace("sh", "-c", f"ASAN_OPTIONS=verbosity=0 {program} phase first; exit $?")
+    assert names(report) == ["(start)", "first"]
+
+
+def test_a_marker_in_a_librarys_constructor_is_not_missed(build, plain_actor):
+    early = build("library", "-shared", "-fPIC", "-DCONSTRUCTOR")
+    report = trace(plain_actor, "load", early, "0")
+    assert by_name(report["phases"])["in-library"]["count"] == 2
+    linked = build("actor", "-Wl,--no-as-needed", early)
+    assert by_name(trace(linked)["phases"])["in-library"]["count"] == 1

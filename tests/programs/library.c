@@ -6,6 +6,9 @@
 
 __attribute__((section(".probes"), visibility("hidden"))) volatile unsigned short jtrace_phase_semaphore;
 
+#ifdef CONSTRUCTOR
+__attribute__((constructor))
+#endif
 void work(void)
 {
 	if (jtrace_phase_semaphore)

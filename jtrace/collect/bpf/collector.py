@@ -71,7 +71,6 @@ class BpfCollector:
             self._counters = CpuCounters(
                 self.events.counted, maps.map("perf_events"), possible_cpus
             )
-            cleanup.callback(self._counters.close)
             self._counters.open_on(self._online)
             self._reopened = set(self._online)
 

@@ -53,7 +53,6 @@ class CpuCounters:
         self._events = events
         self._slots = slots
         self._possible_cpus = possible_cpus
-        self._fds: dict[int, int] = {}
 
     def open_on(self, cpus: Iterable[int]) -> None:
         """Also after a CPU has been offline, which stops its counters for good."""
@@ -63,18 +62,15 @@ class CpuCounters:
                     self._open(index * self._possible_cpus + cpu, event.name, encoding, cpu)
 
     def _open(self, slot: int, name: str, encoding: Encoding, cpu: int) -> None:
-        if slot in self._fds:
-            os.close(self._fds.pop(slot))
         try:
-            self._fds[slot] = open_on_cpu(encoding, cpu)
-            self._slots.update(slot, self._fds[slot])
+            fd = open_on_cpu(encoding, cpu)
+            try:
+                self._slots.update(slot, fd)
+            finally:
+                os.close(fd)  # the map keeps it open, so many CPUs cost no descriptors
         except OSError as error:
             if error.errno != errno.ENODEV:  # else it has just gone offline
                 raise JtraceError(
                     f"{name} cannot be counted on CPU {cpu} ({error.strerror})",
-                    "ask for other or fewer events with -e, or raise ulimit -n",
+                    "ask for other events with -e, or for none with -e ''",
                 ) from error
-
-    def close(self) -> None:
-        while self._fds:
-            os.close(self._fds.popitem()[1])

@@ -22,6 +22,7 @@ from jtrace.target.hold import HOLD_LIMIT_S, Hold
 _REST_S = 0.02
 _MAX_MAPPINGS = 65_536
 _START_WAIT_S = 30.0
+_LAST_LOOK_WAIT_S = 1.0
 _STOP_WAIT_S = 10.0
 
 
@@ -38,9 +39,11 @@ def _mapped_code(pid: int) -> Iterator[str]:
 
 
 def _paths_to_program(event: CodeEvent) -> Iterator[str]:
+    """Guesses, from the best down. The event's inode number tells which is right."""
     yield f"/proc/{event.pid}/exe"
     path = os.fsdecode(event.path)
     yield f"/proc/{event.parent_pid}/{'root' if os.path.isabs(path) else 'cwd'}/{path}"
+    yield path
 
 
 class MarkerWatcher:
@@ -56,6 +59,7 @@ class MarkerWatcher:
         self._late_lock = threading.Lock()
         self._stop_fd = os.eventfd(0)
         self._is_live = threading.Event()
+        self._has_stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="jtrace-markers", daemon=True)
         self._thread.start()
         self._is_live.wait(_START_WAIT_S)
@@ -68,12 +72,15 @@ class MarkerWatcher:
                 self._probe_new_code()
                 self._is_live.set()
                 self._watch(lease_breaks)
+                self._probe_new_code()  # too late for their markers, but not for a note
+                self._has_stopped.set()
         except Exception as error:  # the trace goes on, and says what it lacks
             self._notes.append(f"Markers stopped being followed: {error}.")
         finally:
             if self._hold:
                 self._hold.close()
             self._is_live.set()
+            self._has_stopped.set()
 
     def _watch(self, lease_breaks: SignalFile) -> None:
         poller = select.poll()
@@ -153,12 +160,15 @@ class MarkerWatcher:
 
     def take_notes(self, *, is_last: bool) -> list[str]:
         """A file that seems to be probed late may yet turn out to be held, so its note waits."""
+        if is_last:
+            os.eventfd_write(self._stop_fd, 1)
+            self._has_stopped.wait(_LAST_LOOK_WAIT_S)
         settled_at = time.monotonic() - (HOLD_LIMIT_S if self._hold and not is_last else 0)
         with self._late_lock:
             keys = [key for key, (_, probed_at) in self._late.items() if probed_at <= settled_at]
             paths = [self._late.pop(key)[0] for key in keys]
         why = (
-            "it could not be held at load (it is static or setuid, or lost its environment)"
+            "it could not be held at load (as when it is static or setuid, or lost its environment)"
             if self._hold
             else "only `jtrace run` can hold a program at load"
         )
