@@ -88,7 +88,7 @@ INLINE void charge_current(struct task_state *known, struct task_struct *task, s
 {
 	credit_counters(known, cpu);
 	u64 now_ns = bpf_ktime_get_ns();
-	charge(known, task, cpu, runtime_now(task, cpu, now_ns), now_ns);
+	charge(known, task, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
 }
 
 /* User space runs this on each CPU to close a window. Returns the writers still in flight. */

@@ -16,6 +16,8 @@ struct task_state {
 	u64 leader; /* address of the thread that names the process; 0 once it may be gone */
 	u64 css_set;
 	u64 charged_ns;
+	u64 estimated_ns; /* when the run time was last estimated, and as what */
+	u64 estimated_runtime_ns;
 	u64 rss_pages;
 	u64 exec_pages;
 	u64 known_peak_pages;

@@ -213,7 +213,7 @@ INLINE int mark_phase(void *registers, const int may_sleep)
 	if (!may_sleep)
 		credit_counters(known, cpu);
 	u64 now_ns = bpf_ktime_get_ns();
-	charge(known, task, cpu, runtime_now(task, cpu, now_ns), now_ns);
+	charge(known, task, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
 	if (known->in_target)
 		start_phase(known, phase, now_ns);
 	end_writing(known, cpu);

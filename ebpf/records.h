@@ -15,7 +15,7 @@ typedef long long s64;
 #define TIMELINE_EDGES 64
 
 /* Columns of an account. Each perf counter adds three: value, enabled and running time. */
-enum total { CPU_NS, PAGE_FAULTS, CONTEXT_SWITCHES, READ_BYTES, WRITE_BYTES, FIRST_COUNTER };
+enum total { CPU_NS, PAGE_FAULTS, CONTEXT_SWITCHES, READ_BYTES, WRITE_BYTES, USER_NS, SYSTEM_NS, FIRST_COUNTER };
 #define COUNTER_TOTALS 3
 #define MAX_TOTALS (FIRST_COUNTER + COUNTER_TOTALS * MAX_COUNTERS)
 

@@ -21,6 +21,8 @@ INLINE void observe_usage(struct task_state *known, struct task_struct *task, u6
 		known->seen[CPU_NS] = runtime_ns;
 	known->seen[PAGE_FAULTS] = task->min_flt + task->maj_flt;
 	known->seen[CONTEXT_SWITCHES] = task->nvcsw + task->nivcsw;
+	known->seen[USER_NS] = task->utime;
+	known->seen[SYSTEM_NS] = task->stime;
 	if (FIELD_EXISTS(task->ioac.read_bytes)) {
 		known->seen[READ_BYTES] = task->ioac.read_bytes;
 		known->seen[WRITE_BYTES] = task->ioac.write_bytes;
@@ -191,7 +193,7 @@ INLINE void anchor(struct cpu_state *cpu, struct task_struct *task, u64 now_ns)
 }
 
 /* Between ticks the scheduler's figure is stale, so the clock supplies the rest. */
-INLINE u64 runtime_now(struct task_struct *task, struct cpu_state *cpu, u64 now_ns)
+INLINE u64 runtime_now(struct task_state *known, struct task_struct *task, struct cpu_state *cpu, u64 now_ns)
 {
 	u64 scheduler_ns = task->se.sum_exec_runtime;
 	/* In this order, an interrupt in between can only make the estimate smaller. */
@@ -200,9 +202,15 @@ INLINE u64 runtime_now(struct task_struct *task, struct cpu_state *cpu, u64 now_
 
 	if (cpu->anchor_pid != task->pid || now_ns < anchor_ns)
 		return scheduler_ns;
+	/* An anchor lags by microseconds. Starting from it each time would starve brief spans. */
+	if (known->estimated_ns > anchor_ns) {
+		anchor_ns = known->estimated_ns;
+		anchor_runtime_ns = known->estimated_runtime_ns;
+	}
 	u64 since_ns = now_ns - anchor_ns;
 	u64 estimate_ns = anchor_runtime_ns + (since_ns < LONGEST_TICK_NS ? since_ns : LONGEST_TICK_NS);
-	return larger(estimate_ns, scheduler_ns);
+	known->estimated_ns = now_ns;
+	return known->estimated_runtime_ns = larger(estimate_ns, scheduler_ns);
 }
 
 /* After a dead task's last charge. */

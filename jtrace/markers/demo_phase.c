@@ -15,3 +15,14 @@ __attribute__((visibility("default"))) void mark_phase(const char *name)
 		     : "r"(name)
 		     : "memory");
 }
+
+/* What a compiler's start-up files would do. It lets hold.c see this library being loaded. */
+extern void __gmon_start__(void) __attribute__((weak, visibility("default")));
+
+__attribute__((constructor)) static void announce_load(void)
+{
+	if (__gmon_start__) {
+		__gmon_start__();
+		asm volatile(""); /* not a tail call: the hook looks at its caller */
+	}
+}

@@ -7,8 +7,23 @@ from jtrace.model.estimate import PowerModel
 
 EnergyMode = Literal["auto", "measured", "off"]
 
+DEFAULT_TOKEN_PATTERN = "__([A-Z0-9_]+?)__"
 MIN_INTERVAL_S = 0.01
 MAX_INTERVAL_S = 86_400.0
+
+
+class UsdtZone(NamedTuple):
+    """A zone between two probes of a program that has no jtrace markers."""
+
+    name: str
+    provider: str
+    begin: str
+    end: str
+
+
+class FunctionZone(NamedTuple):
+    symbol: str
+    library: str | None = None
 
 
 class Settings(NamedTuple):
@@ -17,6 +32,10 @@ class Settings(NamedTuple):
     interval_s: float = 1.0
     energy: EnergyMode = "auto"
     sysfs: str = "/sys"
+    zones: bool | None = None
+    """None follows jtrace's zone markers unless the target is the whole machine."""
+    usdt_zones: tuple[UsdtZone, ...] = ()
+    function_zones: tuple[FunctionZone, ...] = ()
 
 
 class Scope(NamedTuple):

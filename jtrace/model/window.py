@@ -27,6 +27,9 @@ class Usage(NamedTuple):
     write_bytes: int = 0
     counters: tuple[int, ...] = ()
     """For each counted event in turn: its value, enabled time and running time, unscaled."""
+    ticked_user_ns: int = 0
+    ticked_system_ns: int = 0
+    """The kernel samples these two at its tick, so they only tell how `cpu_ns` divides."""
 
 
 class Account(NamedTuple):
@@ -72,6 +75,14 @@ class EnergyReading(NamedTuple):
     was_reset: bool = False
 
 
+class Gauge(NamedTuple):
+    """A level, such as memory in use, or a running total, as it was at one moment."""
+
+    name: str
+    time_ns: int
+    value: int | float
+
+
 class Window(NamedTuple):
     start_ns: int
     end_ns: int
@@ -84,6 +95,7 @@ class Window(NamedTuple):
     notes: tuple[str, ...] = ()
     warm_up: bool = False
     """From before the trace: it tells who is there and what idle costs, and is not counted."""
+    gauges: tuple[Gauge, ...] = ()
 
     @property
     def duration_ns(self) -> int:

@@ -1,12 +1,12 @@
 """Tracing a command from its exec to its exit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 
 from jtrace.kernel.signals import SignalFile
 from jtrace.model.report import Report
-from jtrace.model.rollup import Rollup
-from jtrace.model.settings import Settings
+from jtrace.model.rollup import Rollup, Step
+from jtrace.model.settings import Settings, Setup
 from jtrace.target.handoff import handoff_notes
 from jtrace.target.launch import LaunchedCommand
 from jtrace.target.user import User
@@ -32,6 +32,8 @@ def trace_command(
     *,
     user: User | None = None,
     hold: bool = True,
+    token_pattern: str | None = None,
+    observe: Callable[[Setup, Step], None] | None = None,
 ) -> Iterator[Report]:
     """Gives the report before the probes come off, which takes a moment."""
     with closing(SignalFile(FORWARDED_SIGNALS)) as signals:
@@ -42,5 +44,7 @@ def trace_command(
             for steps in (tracer.warm_up(), tracer.steps(ForwardSignals(signals, target))):
                 for step in steps:
                     rollup.add(step)
+                    if observe:
+                        observe(tracer.setup, step)
             report = rollup.report(target.wait())
             yield report._replace(notes=(*_notes(command, target.pid, report), *report.notes))

@@ -38,8 +38,8 @@ _FOREIGN_NOTE = (
 
 
 def _usage(totals: Sequence[int]) -> Usage:
-    cpu_ns, faults, switches, read, written, *counters = totals
-    return Usage(cpu_ns, faults, switches, read, written, tuple(counters))
+    cpu_ns, faults, switches, read, written, user_ns, system_ns, *counters = totals
+    return Usage(cpu_ns, faults, switches, read, written, tuple(counters), user_ns, system_ns)
 
 
 class BpfCollector:
