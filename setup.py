@@ -17,6 +17,7 @@ BPF_FLAGS = ["-O2", "-g", "-mcpu=v3", "-Wall", "-Werror", "-fdebug-compilation-d
 NO_UNWIND_TABLES = ["-fno-unwind-tables", "-fno-asynchronous-unwind-tables"]
 LIBRARY_FLAGS = ["-O2", "-g0", "-Wall", "-Werror", "-shared", "-fPIC", "-fvisibility=hidden"]
 NO_LIBC = ["-nostdlib", "-ffreestanding", "-fno-stack-protector", "-fno-sanitize=all"]
+FRAME_POINTERS = ["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"]
 
 
 def bpf_compiler() -> list[str]:
@@ -31,7 +32,8 @@ def compile_native_files(destination: Path, machine: str) -> None:
     jobs = [
         (bpf, "jtrace/ebpf/ledger.bpf.c", ".o"),
         (library, "jtrace/markers/hold.c", ".so"),
-        (library, "jtrace/markers/demo_phase.c", ".so"),
+        (library, "jtrace/markers/probes.c", ".abi3.so"),
+        ([*library, *FRAME_POINTERS], "jtrace/markers/trial.c", ".so"),
     ]
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
@@ -54,13 +56,13 @@ class NativeDistribution(Distribution):
         return True
 
 
-class WheelForAnyPython(bdist_wheel):
+class StableAbiWheel(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", super().get_tag()[2]
+        return "cp311", "abi3", super().get_tag()[2]
 
 
 if __name__ == "__main__":
     setup(
         distclass=NativeDistribution,
-        cmdclass={"build_py": BuildWithNativeFiles, "bdist_wheel": WheelForAnyPython},
+        cmdclass={"build_py": BuildWithNativeFiles, "bdist_wheel": StableAbiWheel},
     )

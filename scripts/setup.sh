@@ -68,7 +68,7 @@ if [ -n "$packages" ]; then
 fi
 
 # Installing compiles the C files, so it is repeated whenever they change.
-wanted=$(cat pyproject.toml setup.py ebpf/*.[ch] jtrace/markers/*.[ch] | cksum)
+wanted=$(cat pyproject.toml setup.py ebpf/*.[ch] jtrace/markers/*.[ch] jtrace/markers/include/*.h | cksum)
 extras=
 [ "$purpose" != test ] || extras='[dev]'
 [ -x .venv/bin/pip ] || "$python" -m venv --clear .venv

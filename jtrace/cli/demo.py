@@ -32,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from jtrace.workflows.run import trace_command
 
     settings = options.settings_from(arguments)
-    program = [sys.executable, "-I", "-S", demo_program.__file__]
+    program = [sys.executable, "-P", demo_program.__file__]
     with (
         closing(ReportOutput(arguments.json, options.user_from(arguments), sys.stdout)) as output,
         subprocess.Popen([*program, "neighbour"], process_group=0) as neighbour,

@@ -1,1 +1,1 @@
-"""What runs inside a traced program."""
+"""What a traced program uses. It loads at `import jtrace`, so it imports nothing heavy."""

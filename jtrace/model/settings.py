@@ -7,7 +7,7 @@ from jtrace.model.estimate import PowerModel
 
 EnergyMode = Literal["auto", "measured", "off"]
 
-DEFAULT_TOKEN_PATTERN = "__([A-Z0-9_]+?)__"
+DEFAULT_TOKEN_PATTERN = "__([A-Z0-9]+(?:_[A-Z0-9]+)*)__"
 MIN_INTERVAL_S = 0.01
 MAX_INTERVAL_S = 86_400.0
 

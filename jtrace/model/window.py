@@ -47,6 +47,8 @@ class Account(NamedTuple):
     marks: int = 0
     merged_wall_ns: int = 0
     """Time in the phase that came too fast to be sent as spans."""
+    zone: tuple[str, ...] = ()
+    """The path of the innermost open zone."""
 
 
 class Background(NamedTuple):

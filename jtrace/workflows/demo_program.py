@@ -1,10 +1,11 @@
 """The program that `jtrace demo` traces, or with `neighbour`, the one that runs beside it."""
 
-import ctypes
 import os
 import sys
 import time
-from pathlib import Path
+
+from jtrace.markers.phases import phase
+from jtrace.markers.zones import zone
 
 _NEIGHBOUR_LIMIT_S = 30
 
@@ -16,22 +17,25 @@ def burn(cpu_s: float) -> None:
 
 
 def main() -> None:
-    phase = ctypes.CDLL(str(Path(__file__).parents[1] / "markers" / "demo_phase.so")).mark_phase
-    phase(b"load")
+    phase("load")
     data = b"x" * (64 << 20)
     del data
-    phase(b"compute")
-    burn(0.6)
-    phase(b"wait")
+    phase("compute")
+    for _ in range(20):
+        with zone("step"):
+            with zone("solve"):
+                burn(0.02)
+            burn(0.01)
+    phase("wait")
     time.sleep(0.4)
-    phase(b"workers")
+    phase("workers")
     for _ in range(3):
         if not os.fork():
             burn(0.1)
             os._exit(0)
     for _ in range(3):
         os.wait()
-    phase(b"finish")
+    phase("finish")
 
 
 def neighbour() -> None:
