@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import product
 from typing import NamedTuple
 
 from jtrace.errors import UsageError
@@ -46,6 +47,15 @@ class Event(NamedTuple):
     encodings: tuple[Encoding, ...]
     """One for each kind of core that has the event."""
 
+    def excluding(self, exclusions: int) -> "Event":
+        encodings = (encoding._replace(exclusions=exclusions) for encoding in self.encodings)
+        return Event(self.name, tuple(encodings))
+
+
+def cache_event_name(cache: int, operation: int, miss: bool) -> str:
+    accesses, access = _CACHE_OPERATIONS[operation]
+    return f"{_CACHES[cache]}-{access}-misses" if miss else f"{_CACHES[cache]}-{accesses}"
+
 
 def _generic_events() -> dict[str, Encoding]:
     events: dict[str, Encoding] = {}
@@ -55,13 +65,10 @@ def _generic_events() -> dict[str, Encoding]:
     ):
         for config, aliases in enumerate(table):
             events |= dict.fromkeys(aliases.split(), Encoding(kind, config))
-    for cache_id, cache in enumerate(_CACHES):
-        for operation_id, (accesses, operation) in enumerate(_CACHE_OPERATIONS):
-            config = cache_id | operation_id << 8
-            events[f"{cache}-{accesses}"] = Encoding(perf_events.TYPE_CACHE, config)
-            events[f"{cache}-{operation}-misses"] = Encoding(
-                perf_events.TYPE_CACHE, config | 1 << 16
-            )
+    caches, operations = range(len(_CACHES)), range(len(_CACHE_OPERATIONS))
+    for cache, operation, miss in product(caches, operations, (False, True)):
+        config = cache | operation << 8 | miss << 16
+        events[cache_event_name(cache, operation, miss)] = Encoding(perf_events.TYPE_CACHE, config)
     return events
 
 
@@ -161,20 +168,25 @@ def _unknown(name: str, pmu_folder: str) -> UsageError:
     return UsageError(f"unknown event {name!r}", remedy)
 
 
+def split_modifiers(name: str) -> tuple[str, int | None]:
+    """The name without its `:u`, `:k` or `:h`, and what they exclude; None if it has none."""
+    parts = re.fullmatch(r"(.+?)(?::|(?<=/))([ukh]{1,3})", name)
+    if not parts:
+        return name, None
+    levels = {
+        "u": perf_events.EXCLUDE_USER,
+        "k": perf_events.EXCLUDE_KERNEL,
+        "h": perf_events.EXCLUDE_HYPERVISOR,
+    }
+    return parts[1], sum(flag for level, flag in levels.items() if level not in parts[2])
+
+
 def parse_event(name: str, pmu_folder: str = PMU_FOLDER) -> Event:
-    base, exclusions = name, 0
-    if parts := re.fullmatch(r"(.+?)(?::|(?<=/))([ukh]{1,3})", name):
-        base = parts[1]
-        levels = {
-            "u": perf_events.EXCLUDE_USER,
-            "k": perf_events.EXCLUDE_KERNEL,
-            "h": perf_events.EXCLUDE_HYPERVISOR,
-        }
-        exclusions = sum(flag for level, flag in levels.items() if level not in parts[2])
+    base, exclusions = split_modifiers(name)
     encodings = _encodings(base, pmu_folder)
     if not encodings:
         raise _unknown(base, pmu_folder)
-    return Event(name, tuple(encoding._replace(exclusions=exclusions) for encoding in encodings))
+    return Event(name, encodings).excluding(exclusions or 0)
 
 
 def split_event_list(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Opening a perf counter on a CPU."""
+"""Opening a perf counter, on a CPU or on the calling thread."""
 
 import ctypes
 import struct
@@ -16,7 +16,11 @@ EXCLUDE_USER = 1 << 4
 EXCLUDE_KERNEL = 1 << 5
 EXCLUDE_HYPERVISOR = 1 << 6
 
-_ATTRIBUTES = struct.Struct("IIQ24xQ8xQQ")
+_DISABLED = 1 << 0
+_PINNED = 1 << 2
+_READ_GROUP_WITH_TIMES = 0b1011
+
+_ATTRIBUTES = struct.Struct("IIQ16xQQ8xQQ")
 _FD_CLOEXEC = 8
 
 
@@ -30,9 +34,32 @@ class Encoding(NamedTuple):
     """The CPUs that this encoding is for; None for all."""
 
 
+def _open(
+    encoding: Encoding, pid: int, cpu: int, leader: int = -1, flags: int = 0, read_format: int = 0
+) -> int:
+    kind, config, config1, config2, exclusions, _ = encoding
+    attributes = ctypes.create_string_buffer(
+        _ATTRIBUTES.pack(
+            kind, _ATTRIBUTES.size, config, read_format, exclusions | flags, config1, config2
+        )
+    )
+    return syscall("perf_event_open", ctypes.addressof(attributes), pid, cpu, leader, _FD_CLOEXEC)
+
+
 def open_on_cpu(encoding: Encoding, cpu: int) -> int:
     """Counts everything on that CPU from now on."""
-    kind, config, config1, config2, exclusions, _ = encoding
-    packed = _ATTRIBUTES.pack(kind, _ATTRIBUTES.size, config, exclusions, config1, config2)
-    attributes = ctypes.create_string_buffer(packed)
-    return syscall("perf_event_open", ctypes.addressof(attributes), -1, cpu, -1, _FD_CLOEXEC)
+    return _open(encoding, -1, cpu)
+
+
+def open_thread_leader(encoding: Encoding, pinned: bool = False) -> int:
+    """Starts a disabled group on the calling thread. A pinned one never takes turns with others.
+
+    Reading it gives 64-bit words: the group's size, its enabled and running times, then the counts.
+    """
+    flags = _DISABLED | (_PINNED if pinned else 0)
+    return _open(encoding, 0, -1, flags=flags, read_format=_READ_GROUP_WITH_TIMES)
+
+
+def open_thread_member(encoding: Encoding, leader: int) -> int:
+    """Counts the calling thread whenever the leader does."""
+    return _open(encoding, 0, -1, leader)
