@@ -102,6 +102,8 @@ int flush(struct flush_request *request)
 		return 0;
 	state.half = !request->closing_half;
 	state.window_start_ns = request->window_end_ns;
+	if (request->is_last)
+		state.zones_ended_ns = request->window_end_ns;
 	cpu->cpu_class = request->cpu_class;
 
 	struct task_state *known = known_task(task);
@@ -198,8 +200,12 @@ int on_exec(u64 *args)
 	begin_writing(known, cpu);
 	/* For the root, this hands the launcher's work to the others. */
 	charge_current(known, task, cpu);
-	if (is_root)
+	abandon_all_zones(known, task, known->charged_ns, known->half);
+	known->may_have_missed_begins = 0;
+	if (is_root) {
 		known->in_target = 1;
+		state.root_key = known->key;
+	}
 	cpu->hiwater_pages = 0;
 	known->known_peak_pages = task->signal->maxrss;
 	if (known->in_target)
@@ -226,7 +232,7 @@ int on_rename(u64 *args)
 	return 0;
 }
 
-/* The last look at the memory, which is gone by the last switch. */
+/* The last look at the memory, which is gone by the last switch, and at open zones. */
 SEC("tp_btf/sched_process_exit")
 int on_exit(u64 *args)
 {
@@ -237,6 +243,10 @@ int on_exit(u64 *args)
 	if (!known || !cpu || !known->in_target || !is_live())
 		return 0;
 	begin_writing(known, cpu);
+	if (known->key.zone) {
+		charge_current(known, task, cpu);
+		abandon_all_zones(known, task, known->charged_ns, known->half);
+	}
 	struct mm_struct *mm = task->mm;
 	if (mm)
 		known->rss_pages = resident_pages(task, mm);
@@ -276,26 +286,60 @@ int on_cgroup_removed(u64 *args)
 	return 0;
 }
 
-SEC("uprobe.s")
-int on_phase_sleepable(void *registers)
+SEC("raw_tp")
+int on_injected_phase(struct phase_request *context)
 {
-	return mark_phase(registers, 1);
+	struct phase_request request = { context->kind, context->process, context->phase, context->time_ns };
+	struct task_state *known = element(&stand_in, 0);
+	struct cpu_state *cpu = element(&cpus, 0);
+
+	if (!known || !cpu)
+		return 0;
+	begin_writing(known, cpu);
+	inject_phase(&request, known);
+	end_writing(known, cpu);
+	return 0;
+}
+
+/* Runs after the last flush, which has stopped the markers. */
+SEC("iter/task")
+int end_open_zones(struct bpf_iter__task *iterator)
+{
+	struct task_struct *task = iterator->task;
+	struct task_state *known = task ? known_task(task) : NULL;
+
+	if (known)
+		abandon_all_zones(known, task, state.zones_ended_ns, !state.half);
+	return 0;
+}
+
+/* Once the trace is over, the calling thread joins it, to measure what a marker costs. */
+SEC("raw_tp")
+int begin_trial(void *args)
+{
+	struct task_state *known = known_or_adopted(bpf_get_current_task_btf());
+
+	if (known)
+		known->in_target = 1;
+	state.zones_ended_ns = 0;
+	return 0;
+}
+
+SEC("uprobe.s")
+int on_marker_sleepable(void *registers)
+{
+	return on_marker(registers, 1);
 }
 
 SEC("uprobe")
-int on_phase(void *registers)
+int on_marker_atomic(void *registers)
 {
-	return mark_phase(registers, 0);
+	return on_marker(registers, 0);
 }
 
-/* Runs just before on_phase where that one is needed for its counters. */
+/* Runs just before on_marker_atomic where that one is needed for its counters. */
 SEC("uprobe.s")
-int touch_phase_name(void *registers)
+int before_marker(void *registers)
 {
-	struct task_state *known = known_task(bpf_get_current_task_btf());
-	union name_buffer buffer;
-
-	if (known && known->in_target)
-		read_name(&buffer, read_argument(registers, 1), 1);
-	return 0;
+	return touch_texts(registers);
 }

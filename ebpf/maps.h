@@ -5,8 +5,11 @@
 #include "kernel_types.h"
 
 #define MAX_ACCOUNTS 16384
-#define MAX_PHASE_NAMES 4096
 #define MAX_TIMELINES 2048
+#define MAX_ZONE_DEPTH 64
+#define MAX_ZONE_PATHS 4096
+#define MAX_SPAN_BUCKETS 32768
+#define MAX_SUSPENDED_ZONES 32768
 
 const volatile struct config config = {};
 struct ledger_state state = {};
@@ -32,10 +35,32 @@ struct task_state {
 	u8 was_in_target;
 	u8 closed;
 	u8 half;
+	u8 may_have_missed_begins;
 	u8 busy; /* a program that can be interrupted is changing this state */
 
 	u64 seen[MAX_TOTALS];
 	u64 booked[MAX_TOTALS];
+};
+
+struct zone_stack {
+	u64 depth;
+	u64 too_deep; /* begins that found no room, and whose ends have no token */
+	struct open_zone zones[MAX_ZONE_DEPTH + 1]; /* the last is for (other) */
+	struct zone_path draft; /* too large for a program's stack */
+};
+
+/* A zone marker, once it has been read. */
+struct zone_call {
+	u64 name;
+	u64 path;
+	u64 token;
+	u64 stack_pointer;
+	u64 bytes;
+	u64 process;
+	u64 now_ns;
+	u8 half;
+	u8 is_unique; /* no other open zone has its token */
+	u8 may_have_missed_begins;
 };
 
 struct cpu_state {
@@ -91,7 +116,7 @@ struct {
 	MAP_NUMBER(type, MAP_HASH);
 	MAP_NUMBER(max_entries, MAX_PHASE_NAMES);
 	MAP_TYPE(key, u64);
-	MAP_TYPE(value, struct phase_name);
+	MAP_TYPE(value, struct marked_name);
 } phase_names SEC(".maps");
 
 struct {
@@ -108,6 +133,51 @@ struct {
 	MAP_TYPE(key, u32);
 	MAP_TYPE(value, struct timeline);
 } blank_timeline SEC(".maps");
+
+struct {
+	MAP_NUMBER(type, MAP_ARRAY);
+	MAP_NUMBER(max_entries, 1);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct task_state);
+} stand_in SEC(".maps");
+
+struct {
+	MAP_NUMBER(type, MAP_ARRAY);
+	MAP_NUMBER(max_entries, MAX_MARKER_KINDS);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct marker);
+} markers SEC(".maps");
+
+/* Only threads that open a zone get one. */
+struct {
+	MAP_NUMBER(type, MAP_TASK_STORAGE);
+	MAP_NUMBER(map_flags, MAP_NO_PREALLOC);
+	MAP_TYPE(key, int);
+	MAP_TYPE(value, struct zone_stack);
+} zone_stacks SEC(".maps");
+
+/* Each path may also have an (other) below it. */
+struct {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, 2 * MAX_ZONE_PATHS);
+	MAP_TYPE(key, u64);
+	MAP_TYPE(value, struct zone_path);
+} zone_paths SEC(".maps");
+
+/* Halves, as for accounts. */
+struct span_map {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, MAX_SPAN_BUCKETS);
+	MAP_NUMBER(key_size, sizeof(struct span_key));
+	MAP_NUMBER(value_size, sizeof(struct span_sums));
+} zone_spans_0 SEC(".maps"), zone_spans_1 SEC(".maps");
+
+struct {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, MAX_SUSPENDED_ZONES);
+	MAP_TYPE(key, struct suspended_key);
+	MAP_TYPE(value, struct open_zone);
+} suspended_zones SEC(".maps");
 
 /* Read by the tracing loop. */
 struct {

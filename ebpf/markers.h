@@ -1,221 +1,154 @@
-/* The jtrace:phase probe: reading the name, and starting the phase. */
+/* What happens at a marker: reading it, which may sleep, and then acting on it, which may not. */
 #pragma once
 
 #include "counters.h"
-#include "tasks.h"
+#include "phases.h"
+#include "zones.h"
 
-#define PT_REGS_WORDS 40
-/* Each process may have this many occurrences kept apart in each period. */
-#define OCCURRENCE_BUDGET 2000
-#define BUDGET_PERIOD_NS 1000000000ULL
-/* A span this long is sent even past the budget: user space may have seen it open. */
-#define LONG_SPAN_NS 1000000ULL
-
-INLINE u64 read_register(void *registers, u8 word)
+INLINE struct marker *marker_of(void *registers)
 {
-	u64 value = 0;
-
-	if (word < PT_REGS_WORDS)
-		bpf_probe_read_kernel(&value, sizeof(value), (u64 *)registers + word);
-	return value;
+	return element(&markers, bpf_get_attach_cookie(registers));
 }
 
-INLINE u64 read_argument(void *registers, const int may_sleep)
+/* Returns the path of a zone that begins now; 0 if it has no name or there is no room for it. */
+INLINE u64 intern_path(void *registers, struct marker *marker, struct zone_stack *stack, u64 name,
+		       struct marked_name *text, const int may_sleep)
 {
-	union { u64 cookie; struct argument argument; } probe = { bpf_get_attach_cookie(registers) };
-	u64 value = read_register(registers, probe.argument.base) + (s64)probe.argument.displacement;
+	struct open_zone *parent = innermost_zone(stack);
+	u64 parent_path = parent ? parent->path : 0, path = child_path(parent_path, name);
 
-	if (probe.argument.kind != ARGUMENT_MEMORY)
-		return value;
-	u64 address = value + read_register(registers, probe.argument.index) * probe.argument.scale;
-	if (bpf_probe_read_user(&value, sizeof(value), address) && may_sleep)
-		bpf_copy_from_user(&value, sizeof(value), address);
-	return value;
+	if (!name || (parent && (parent->name == name || parent->is_other)))
+		return 0;
+	if (bpf_map_lookup_elem(&zone_paths, &path))
+		return path;
+	if (stack->depth >= MAX_ZONE_DEPTH || state.zone_paths >= MAX_ZONE_PATHS)
+		return 0;
+
+	struct zone_path *draft = &stack->draft;
+	u64 site = read_argument(registers, &marker->arguments[1], may_sleep);
+	draft->parent = parent_path;
+	draft->given_name = marker->given_name;
+	draft->trap = marker->trap;
+	draft->name = *text;
+	if (!site || read_text(draft->site, sizeof(draft->site), site, may_sleep) >= sizeof(draft->site))
+		draft->site[0] = 0;
+	ATOMIC_ADD(state.zone_paths, 1);
+	return add_path(stack, path) ? path : 0;
 }
 
-/* One byte more than is kept, to tell a name that fits from one that does not. */
-union name_buffer {
-	struct phase_name name;
-	char text[PHASE_NAME_BYTES + 1];
-	u64 words[PHASE_NAME_BYTES / 8];
-};
-
-/* Only a sleepable program can fault in a page that the process has never touched. */
-INLINE long read_name(union name_buffer *buffer, u64 address, const int may_sleep)
+INLINE void read_token(void *registers, struct marker *marker, struct zone_call *call, const int may_sleep)
 {
-	long size = bpf_probe_read_user_str(buffer->text, sizeof(buffer->text), address);
-	char touched;
+	u64 value = read_argument(registers, &marker->arguments[2], may_sleep);
 
-	if (size > 0 || !may_sleep)
-		return size;
-	bpf_copy_from_user(&touched, 1, address);
-	size = bpf_probe_read_user_str(buffer->text, sizeof(buffer->text), address);
-	if (size > 0)
-		return size;
-	bpf_copy_from_user(&touched, 1, address + PHASE_NAME_BYTES);
-	return bpf_probe_read_user_str(buffer->text, sizeof(buffer->text), address);
-}
-
-INLINE u64 mix(u64 hash, u64 word)
-{
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ hash >> 29;
-}
-
-/* Returns the id of the phase that the marker names, and stores the name if it is new. */
-INLINE u64 intern_phase(struct task_state *known, u64 address, const int may_sleep)
-{
-	union name_buffer buffer = { .name = {} };
-	long size = read_name(&buffer, address, may_sleep);
-	u64 phase = 0;
-
-	if (size > 0) {
-		for (int i = 0; i < PHASE_NAME_BYTES / 8 && buffer.words[i]; i++)
-			phase = mix(phase, buffer.words[i]);
-		buffer.name.cut = size > PHASE_NAME_BYTES;
-	} else if (address && !may_sleep) {
-		phase = mix(mix(0, address), known->key.process);
-		buffer.name.unread_address = address;
-		buffer.name.pid = known->key.pid;
+	if (marker->given_name) {
+		call->stack_pointer = value;
+		call->is_unique = marker->trap == TRAP_FUNCTION;
+		call->token = mix(marker->given_name, call->is_unique ? value : 0);
 	} else {
-		count_loss(LOST_PHASE_NAMES);
-		return PHASE_OTHER;
+		call->is_unique = value != 0;
+		call->token = value;
 	}
-	phase |= 1ULL << 63;
-
-	if (bpf_map_lookup_elem(&phase_names, &phase))
-		return phase;
-	bpf_map_update_elem(&phase_names, &phase, &buffer.name, UPDATE_IF_ABSENT);
-	if (bpf_map_lookup_elem(&phase_names, &phase))
-		return phase;
-	count_loss(LOST_PHASE_NAMES);
-	return PHASE_OTHER;
-}
-
-INLINE struct timeline *own_timeline(struct task_state *known)
-{
-	u64 process = known->key.process;
-	struct timeline *timeline = find_timeline(process);
-
-	if (!timeline) {
-		struct timeline *blank = element(&blank_timeline, 0);
-
-		if (!blank)
-			return NULL;
-		bpf_map_update_elem(&timelines, &process, blank, UPDATE_IF_ABSENT);
-		timeline = find_timeline(process);
-		if (!timeline)
-			return NULL;
-		ATOMIC_ADD(state.timelines_created, 1);
-	}
-	if (known->timeline != process) {
-		leave_timeline(known);
-		join_timeline(known, process, 0);
-	}
-	return timeline;
-}
-
-INLINE u64 claim_edge(struct timeline *timeline)
-{
-	if (config.has_fetch_atomics)
-		return __sync_fetch_and_add(&timeline->edge_count, 1);
-	return ONCE(timeline->edge_count)++;
-}
-
-INLINE int within_budget(struct timeline *timeline, u64 now_ns)
-{
-	if (now_ns - timeline->budget_since_ns >= BUDGET_PERIOD_NS) {
-		timeline->budget_since_ns = now_ns;
-		timeline->budget_used = 0;
-	}
-	if (++timeline->budget_used <= OCCURRENCE_BUDGET)
-		return 1;
-	count_loss(LOST_PHASE_OCCURRENCES);
-	return 0;
-}
-
-/* Reports the span that a new edge ends: as an event, or else as a sum in its account. */
-GLOBAL int end_span(struct task_state *known, struct edge *last, int keep_apart, u64 now_ns)
-{
-	if (!known || !last || now_ns <= last->time_ns)
-		return 0;
-	if ((keep_apart || now_ns - last->time_ns >= LONG_SPAN_NS) &&
-	    send_span(known->key.process, last->phase, last->time_ns, now_ns))
-		return 0;
-
-	u64 begin_ns = larger(last->time_ns, state.window_start_ns);
-	known->key.phase = last->phase;
-	known->key.occurrence_ns = last->occurrence_ns;
-	struct account *account = open_account(known);
-	if (account && now_ns > begin_ns)
-		ATOMIC_ADD(account->merged_wall_ns, now_ns - begin_ns);
-	return 0;
-}
-
-GLOBAL int start_phase(struct task_state *known, u64 phase, u64 now_ns)
-{
-	if (!known)
-		return 0;
-	struct timeline *timeline = own_timeline(known);
-	struct edge edge;
-
-	if (!timeline) {
-		count_loss(LOST_MARKING_PROCESSES);
-		leave_timeline(known);
-		known->key.phase = PHASE_OTHER;
-		known->key.occurrence_ns = 0;
-		return 0;
-	}
-	int keep_apart = within_budget(timeline, now_ns);
-	u64 number = claim_edge(timeline);
-
-	/* The span goes first: whoever sees the new edge must be able to find it. */
-	if (!number)
-		send_span(known->key.process, known->key.phase, 0, now_ns);
-	else if (read_edge(timeline, number - 1, &edge))
-		end_span(known, &edge, keep_apart || edge.occurrence_ns, now_ns);
-
-	edge.time_ns = now_ns;
-	edge.phase = phase;
-	edge.occurrence_ns = keep_apart && config.follow_occurrences ? now_ns : 0;
-	edge.seal = edge_seal(&edge, number);
-	u64 slot = number % TIMELINE_EDGES;
-	KEEP(slot);
-	timeline->edges[slot % TIMELINE_EDGES] = edge;
-	ATOMIC_ADD(state.edges_published, 1);
-
-	known->next_edge = number + 1;
-	known->key.phase = phase;
-	known->key.occurrence_ns = edge.occurrence_ns;
-	struct account *account = open_account(known);
-	if (account)
-		ATOMIC_ADD(account->marks, 1);
-	return 0;
 }
 
 /* A sleepable program may not use a perf event array, so it cannot read counters. */
-INLINE int mark_phase(void *registers, const int may_sleep)
+INLINE u64 charge_at_marker(struct task_state *known, struct task_struct *task, struct cpu_state *cpu,
+			    const int may_sleep)
+{
+	if (!may_sleep)
+		credit_counters(known, cpu);
+	u64 now_ns = bpf_ktime_get_ns();
+	charge(known, task, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
+	return now_ns;
+}
+
+GLOBAL int act_on_zone(struct zone_stack *stack, struct zone_call *call, u32 action)
+{
+	if (action == BEGIN_ZONE)
+		return begin_zone(stack, call);
+	if (action == SUSPEND_ZONE)
+		return suspend_zone(stack, call);
+	if (action == RESUME_ZONE)
+		return resume_zone(stack, call);
+	return end_zone(stack, call, action == CANCEL_ZONE);
+}
+
+INLINE int on_marker(void *registers, const int may_sleep)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_state *known = known_task(task);
 	struct cpu_state *cpu = element(&cpus, 0);
+	struct marker *marker = marker_of(registers);
 
-	if (!known || !cpu)
+	if (!known || !cpu || !marker)
 		return 0;
 	/* A task that has just moved may have joined the target; the charge finds out. */
 	if (!known->in_target && (u64)task->cgroups == known->css_set) {
 		ATOMIC_ADD(state.foreign_marks, 1);
 		return 0;
 	}
-	u64 phase = intern_phase(known, read_argument(registers, may_sleep), may_sleep);
+	u32 action = marker->action;
+	struct zone_stack *stack = NULL;
+	struct zone_call call = { .name = marker->given_name };
+
+	if (action == NOTICE) {
+		state.notices |= 1 << read_argument(registers, &marker->arguments[0], may_sleep) % NOTICES;
+		return 0;
+	}
+	if (action >= BEGIN_ZONE) {
+		stack = bpf_task_storage_get(&zone_stacks, task, NULL, STORAGE_CREATE);
+		if (!stack) {
+			count_loss(LOST_ZONE_SPANS);
+			return 0;
+		}
+		read_token(registers, marker, &call, may_sleep);
+	}
+
+	u64 phase = PHASE_UNMARKED;
+	if (action == MARK_PHASE || action == BEGIN_ZONE) {
+		union name_buffer buffer = { .name = {} };
+
+		if (!call.name)
+			call.name = read_name(&buffer, known, read_argument(registers, &marker->arguments[0], may_sleep), may_sleep);
+		if (!stack) {
+			phase = intern_phase(call.name, &buffer.name);
+		} else {
+			if (marker->given_name)
+				abandon_earlier_attempt(stack, &call, known, cpu);
+			call.path = intern_path(registers, marker, stack, call.name, &buffer.name, may_sleep);
+		}
+	} else if (action == END_ZONE) {
+		call.bytes = read_argument(registers, &marker->arguments[1], may_sleep);
+	}
 
 	begin_writing(known, cpu);
-	if (!may_sleep)
-		credit_counters(known, cpu);
-	u64 now_ns = bpf_ktime_get_ns();
-	charge(known, task, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
-	if (known->in_target)
-		start_phase(known, phase, now_ns);
+	call.now_ns = charge_at_marker(known, task, cpu, may_sleep);
+	if (!stack) {
+		if (known->in_target)
+			start_phase(known, phase, call.now_ns, 1);
+	} else if (!ONCE(state.zones_ended_ns)) {
+		call.half = known->half;
+		call.process = known->key.process;
+		call.may_have_missed_begins = known->may_have_missed_begins;
+		act_on_zone(stack, &call, action);
+		known->key.zone = innermost_path(stack);
+	}
 	end_writing(known, cpu);
+	return 0;
+}
+
+/* Brings in the pages that a program which may not sleep is about to read. */
+INLINE int touch_texts(void *registers)
+{
+	struct task_state *known = known_task(bpf_get_current_task_btf());
+	struct marker *marker = marker_of(registers);
+	char text[SITE_BYTES];
+
+	if (!known || !known->in_target || !marker || marker->given_name)
+		return 0;
+	if (marker->action == MARK_PHASE || marker->action == BEGIN_ZONE)
+		read_text(text, NAME_BYTES + 1, read_argument(registers, &marker->arguments[0], 1), 1);
+	u64 site = marker->action == BEGIN_ZONE ? read_argument(registers, &marker->arguments[1], 1) : 0;
+	if (site)
+		read_text(text, sizeof(text), site, 1);
 	return 0;
 }

@@ -9,10 +9,13 @@ typedef int s32;
 typedef long long s64;
 
 #define COMM_BYTES 16
-#define PHASE_NAME_BYTES 128
+#define NAME_BYTES 128
+#define SITE_BYTES 256
 #define PATH_BYTES 256
 #define MAX_COUNTERS 16
 #define TIMELINE_EDGES 64
+#define MAX_MARKER_KINDS 4096
+#define MAX_PHASE_NAMES 4096
 
 /* Columns of an account. Each perf counter adds three: value, enabled and running time. */
 enum total { CPU_NS, PAGE_FAULTS, CONTEXT_SWITCHES, READ_BYTES, WRITE_BYTES, USER_NS, SYSTEM_NS, FIRST_COUNTER };
@@ -21,8 +24,8 @@ enum total { CPU_NS, PAGE_FAULTS, CONTEXT_SWITCHES, READ_BYTES, WRITE_BYTES, USE
 
 enum target_kind { TARGET_ALL, TARGET_TREE, TARGET_LAUNCHED, TARGET_CGROUP };
 
-/* Every other phase id is a hash of the name, with the top bit set. */
-enum reserved_phase { PHASE_START, PHASE_UNKNOWN, PHASE_OTHER };
+/* A marker's phase id is a hash of its name, with the top bit set. User space numbers its own. */
+enum reserved_phase { PHASE_START, PHASE_UNKNOWN, PHASE_OTHER, PHASE_UNMARKED };
 
 /* Set in the id of a v1 cgroup: each hierarchy numbers its cgroups from 1. */
 #define CGROUP_V1 (1ULL << 63)
@@ -37,8 +40,16 @@ enum loss {
 	LOST_MARKING_PROCESSES,
 	LOST_EVENTS,
 	LOST_COUNTER_READS,
+	LOST_ZONE_NAMES,
+	LOST_ZONE_DEPTH,
+	LOST_ZONE_ENDS,
+	LOST_ZONE_SPANS,
+	LOST_SUSPENDED_ZONES,
 	LOSS_KINDS
 };
+
+/* What the Python markers tell the reader of a report. */
+enum notice { NOTICE_PROFILE_HOOK, NOTICE_NO_HOOK, NOTICES };
 
 /* Fixed at load, so the verifier drops the branches that are not needed. */
 struct config {
@@ -60,6 +71,7 @@ struct account_key {
 	u64 cgroup;
 	u64 phase;
 	u64 occurrence_ns; /* when this occurrence of the phase began; 0 if merged */
+	u64 zone; /* the path of the innermost open zone, or 0 */
 	u32 pid;
 	u32 cpu_class;
 };
@@ -85,6 +97,11 @@ struct ledger_state {
 	u64 edges_published;
 	u64 started_ns;
 	u64 window_start_ns;
+	u64 zones_ended_ns;
+	u64 zone_paths;
+	u64 has_zones;
+	u64 notices;
+	struct account_key root_key;
 	u64 pid_namespace;
 	u32 pid_level;
 	u32 half;
@@ -96,10 +113,21 @@ struct flush_request {
 	u64 closing_half;
 	u64 cpu_class;
 	u64 reopened_counters;
+	u64 is_last;
 };
 
-struct phase_name {
-	char text[PHASE_NAME_BYTES];
+/* A printed token, a phase found under way, or the end of one whose process was already gone. */
+enum injection { INJECT_TOKEN, INJECT_FOUND, INJECT_END };
+
+struct phase_request {
+	u64 kind;
+	u64 process; /* 0 for the launched command */
+	u64 phase;
+	u64 time_ns;
+};
+
+struct marked_name {
+	char text[NAME_BYTES];
 	u64 unread_address; /* set when user space must fetch the text */
 	u32 pid;
 	u32 cut;
@@ -119,6 +147,7 @@ struct timeline {
 	u64 ended;
 	u64 budget_since_ns;
 	u64 budget_used;
+	u64 unmarked_phase; /* the one before its first edge */
 	struct edge edges[TIMELINE_EDGES];
 };
 
@@ -147,7 +176,7 @@ struct code_event {
 	char path[PATH_BYTES];
 };
 
-/* Where a marker's argument is. It travels in the probe's 64-bit cookie. */
+/* Where a marker's argument is. */
 enum argument_kind { ARGUMENT_VALUE, ARGUMENT_MEMORY };
 #define NO_REGISTER 0xff
 struct argument {
@@ -156,4 +185,60 @@ struct argument {
 	u8 base; /* registers are word indexes into struct pt_regs */
 	u8 index;
 	u8 scale;
+};
+
+enum action { NOTICE, MARK_PHASE, RESET_PHASE, BEGIN_ZONE, END_ZONE, CANCEL_ZONE, SUSPEND_ZONE, RESUME_ZONE };
+/* How the kernel gets control at a marker, which decides what the marker costs. */
+enum trap { TRAP_BREAKPOINT, TRAP_CALL, TRAP_FUNCTION };
+
+/* What to do at a probe. Its cookie is an index into an array of these. */
+struct marker {
+	struct argument arguments[3]; /* name; site or bytes; token or stack pointer */
+	u64 given_name; /* the number of a zone that the user made of other probes, else 0 */
+	u32 action;
+	u32 trap;
+};
+
+#define OTHER_NAME 1
+#define FIRST_GIVEN_NAME 2
+
+/* A node of the tree of zones. Its key is a hash of its parent's key and its name. */
+struct zone_path {
+	u64 parent;
+	u64 given_name;
+	u64 trap;
+	struct marked_name name;
+	char site[SITE_BYTES];
+};
+
+struct open_zone {
+	u64 path;
+	u64 name;
+	u64 token; /* what its end will present; 0 for a plain end */
+	u64 begin_ns;
+	u64 suspended_ns;
+	u64 stack_pointer;
+	u32 repeats; /* recursions that share its token */
+	u32 is_other;
+};
+
+struct suspended_key {
+	u64 process;
+	u64 token;
+};
+
+/* The others are ranges of durations. */
+enum special_bucket { BUCKET_UNFINISHED = 1000, BUCKET_RECURSED };
+
+struct span_key {
+	u64 path;
+	u64 bucket;
+};
+
+struct span_sums {
+	u64 count;
+	u64 wall_ns;
+	u64 min_ns;
+	u64 max_ns;
+	u64 bytes;
 };

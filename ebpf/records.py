@@ -4,7 +4,8 @@ from ctypes import Structure, c_char, c_int32, c_uint8, c_uint32, c_uint64
 from enum import IntEnum
 
 COMM_BYTES = 16
-PHASE_NAME_BYTES = 128
+NAME_BYTES = 128
+SITE_BYTES = 256
 PATH_BYTES = 256
 MAX_COUNTERS = 16
 TIMELINE_EDGES = 64
@@ -14,6 +15,10 @@ MAX_TOTALS = FIRST_COUNTER + COUNTER_TOTALS * MAX_COUNTERS
 CGROUP_V1 = 1 << 63
 NO_HIERARCHY = -1
 NO_REGISTER = 0xFF
+MAX_MARKER_KINDS = 4096
+MAX_PHASE_NAMES = 4096
+OTHER_NAME = 1
+FIRST_GIVEN_NAME = 2
 
 
 class TargetKind(IntEnum):
@@ -27,6 +32,7 @@ class ReservedPhase(IntEnum):
     PHASE_START = 0
     PHASE_UNKNOWN = 1
     PHASE_OTHER = 2
+    PHASE_UNMARKED = 3
 
 
 class Loss(IntEnum):
@@ -38,6 +44,11 @@ class Loss(IntEnum):
     LOST_MARKING_PROCESSES = 5
     LOST_EVENTS = 6
     LOST_COUNTER_READS = 7
+    LOST_ZONE_NAMES = 8
+    LOST_ZONE_DEPTH = 9
+    LOST_ZONE_ENDS = 10
+    LOST_ZONE_SPANS = 11
+    LOST_SUSPENDED_ZONES = 12
 
 
 class SharedAccount(IntEnum):
@@ -55,6 +66,39 @@ class EventKind(IntEnum):
 class ArgumentKind(IntEnum):
     ARGUMENT_VALUE = 0
     ARGUMENT_MEMORY = 1
+
+
+class Notice(IntEnum):
+    NOTICE_PROFILE_HOOK = 0
+    NOTICE_NO_HOOK = 1
+
+
+class Injection(IntEnum):
+    INJECT_TOKEN = 0
+    INJECT_FOUND = 1
+    INJECT_END = 2
+
+
+class Action(IntEnum):
+    NOTICE = 0
+    MARK_PHASE = 1
+    RESET_PHASE = 2
+    BEGIN_ZONE = 3
+    END_ZONE = 4
+    CANCEL_ZONE = 5
+    SUSPEND_ZONE = 6
+    RESUME_ZONE = 7
+
+
+class Trap(IntEnum):
+    TRAP_BREAKPOINT = 0
+    TRAP_CALL = 1
+    TRAP_FUNCTION = 2
+
+
+class SpecialBucket(IntEnum):
+    BUCKET_UNFINISHED = 1000
+    BUCKET_RECURSED = 1001
 
 
 class Config(Structure):
@@ -79,6 +123,7 @@ class AccountKey(Structure):
         ("cgroup", c_uint64),
         ("phase", c_uint64),
         ("occurrence_ns", c_uint64),
+        ("zone", c_uint64),
         ("pid", c_uint32),
         ("cpu_class", c_uint32),
     )
@@ -104,6 +149,11 @@ class LedgerState(Structure):
         ("edges_published", c_uint64),
         ("started_ns", c_uint64),
         ("window_start_ns", c_uint64),
+        ("zones_ended_ns", c_uint64),
+        ("zone_paths", c_uint64),
+        ("has_zones", c_uint64),
+        ("notices", c_uint64),
+        ("root_key", AccountKey),
         ("pid_namespace", c_uint64),
         ("pid_level", c_uint32),
         ("half", c_uint32),
@@ -117,12 +167,13 @@ class FlushRequest(Structure):
         ("closing_half", c_uint64),
         ("cpu_class", c_uint64),
         ("reopened_counters", c_uint64),
+        ("is_last", c_uint64),
     )
 
 
-class PhaseName(Structure):
+class MarkedName(Structure):
     _fields_ = (
-        ("text", c_char * PHASE_NAME_BYTES),
+        ("text", c_char * NAME_BYTES),
         ("unread_address", c_uint64),
         ("pid", c_uint32),
         ("cut", c_uint32),
@@ -150,6 +201,7 @@ class Timeline(Structure):
         ("ended", c_uint64),
         ("budget_since_ns", c_uint64),
         ("budget_used", c_uint64),
+        ("unmarked_phase", c_uint64),
         ("edges", Edge * TIMELINE_EDGES),
     )
 
@@ -190,4 +242,69 @@ class Argument(Structure):
         ("base", c_uint8),
         ("index", c_uint8),
         ("scale", c_uint8),
+    )
+
+
+class PhaseRequest(Structure):
+    _fields_ = (
+        ("kind", c_uint64),
+        ("process", c_uint64),
+        ("phase", c_uint64),
+        ("time_ns", c_uint64),
+    )
+
+
+class Marker(Structure):
+    _fields_ = (
+        ("arguments", Argument * 3),
+        ("given_name", c_uint64),
+        ("action", c_uint32),
+        ("trap", c_uint32),
+    )
+
+
+class ZonePath(Structure):
+    _fields_ = (
+        ("parent", c_uint64),
+        ("given_name", c_uint64),
+        ("trap", c_uint64),
+        ("name", MarkedName),
+        ("site", c_char * SITE_BYTES),
+    )
+
+
+class OpenZone(Structure):
+    _fields_ = (
+        ("path", c_uint64),
+        ("name", c_uint64),
+        ("token", c_uint64),
+        ("begin_ns", c_uint64),
+        ("suspended_ns", c_uint64),
+        ("stack_pointer", c_uint64),
+        ("repeats", c_uint32),
+        ("is_other", c_uint32),
+    )
+
+
+class SuspendedKey(Structure):
+    _fields_ = (
+        ("process", c_uint64),
+        ("token", c_uint64),
+    )
+
+
+class SpanKey(Structure):
+    _fields_ = (
+        ("path", c_uint64),
+        ("bucket", c_uint64),
+    )
+
+
+class SpanSums(Structure):
+    _fields_ = (
+        ("count", c_uint64),
+        ("wall_ns", c_uint64),
+        ("min_ns", c_uint64),
+        ("max_ns", c_uint64),
+        ("bytes", c_uint64),
     )

@@ -108,6 +108,7 @@ INLINE struct task_state *adopt(struct task_struct *task)
 		return NULL;
 	if (task->start_time < state.started_ns) {
 		observe_usage(known, task, task->se.sum_exec_runtime);
+		known->may_have_missed_begins = 1;
 		for (int i = 0; i < FIRST_COUNTER; i++)
 			known->booked[i] = known->seen[i];
 	}
@@ -134,6 +135,7 @@ INLINE void inherit(struct task_state *parent, struct task_struct *child_task)
 	child->key.phase = parent->key.phase;
 	child->key.occurrence_ns = parent->key.occurrence_ns;
 	child->key.cgroup = parent->key.cgroup;
+	child->may_have_missed_begins = parent->may_have_missed_begins || parent->key.zone;
 	child->exec_pages = parent->exec_pages;
 	child->timelines_seen = parent->timelines_seen;
 	child->edges_seen = parent->edges_seen;

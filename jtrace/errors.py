@@ -7,6 +7,10 @@ class JtraceError(Exception):
         self.cause = cause
         self.remedy = remedy
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it can come back from another process, whatever its subclass's arguments."""
+        return type(self).__new__, (type(self), *self.args), self.__dict__
+
 
 class UsageError(JtraceError):
     """The request itself is wrong, on any machine."""

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from jtrace.cli import options
 from jtrace.cli.output import ReportOutput, say
+from jtrace.cli.zone_options import add_zone_options, with_zones
 from jtrace.model.settings import MIN_INTERVAL_S
 from jtrace.model.text import printable
 
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="stop after this long",
     )
     options.add_trace_options(parser)
+    add_zone_options(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -43,7 +45,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from jtrace.tracer import Tracer
     from jtrace.workflows.signals import StopOnSignal
 
-    settings = options.settings_from(arguments)
+    settings = with_zones(options.settings_from(arguments), arguments)
     target = Target()
     if arguments.pid:
         target = RunningProcess(arguments.pid)

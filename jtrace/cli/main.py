@@ -8,12 +8,20 @@ from contextlib import suppress
 from typing import NoReturn
 
 from jtrace import __version__
-from jtrace.cli import attach, demo, doctor, run, top
+from jtrace.cli import attach, demo, doctor, include_dir, probes, run, top
 from jtrace.cli.output import say
 from jtrace.errors import JtraceError, LaunchError, UsageError
 from jtrace.model.text import printable
 
-_COMMANDS = {"run": run, "attach": attach, "top": top, "doctor": doctor, "demo": demo}
+_COMMANDS = {
+    "run": run,
+    "attach": attach,
+    "top": top,
+    "probes": probes,
+    "doctor": doctor,
+    "demo": demo,
+    "include-dir": include_dir,
+}
 
 _EXAMPLES = """\
 examples:

@@ -7,7 +7,9 @@ from contextlib import closing
 
 from jtrace.cli import options
 from jtrace.cli.output import ReportOutput, say
+from jtrace.cli.zone_options import add_zone_options, with_zones
 from jtrace.errors import UsageError
+from jtrace.model.settings import DEFAULT_TOKEN_PATTERN
 from jtrace.model.text import decode_path
 
 SUMMARY = "trace a command and its descendants"
@@ -15,6 +17,8 @@ EXAMPLES = """\
 examples:
   sudo jtrace run -- ./app --its-own-flag
   sudo jtrace run --json report.json -e cycles,page-faults -- make -j8
+  sudo jtrace run --tokens -- ./script
+  sudo jtrace run --zone-func parse --zone-func libz:inflate -- ./app
 
 The table goes to standard error. The exit code is the command's: 128 + N after
 signal N, 126 or 127 if it cannot start, and 125 if jtrace itself fails."""
@@ -23,10 +27,21 @@ signal N, 126 or 127 if it cannot start, and 125 if jtrace itself fails."""
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
     options.add_trace_options(parser)
+    add_zone_options(parser)
     parser.add_argument(
         "--no-hold",
         action="store_true",
         help="add nothing to the command's environment; its first markers may then be missed",
+    )
+    parser.add_argument(
+        "--tokens",
+        action="store_true",
+        help="start a phase at each __NAME__ that the command prints",
+    )
+    parser.add_argument(
+        "--token-pattern",
+        metavar="REGEX",
+        help="the same, for this pattern: the name is its first group, else the match",
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -47,11 +62,19 @@ def execute(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         raise UsageError("no command was given", "name one, as in: jtrace run -- ./app")
-    settings, user = options.settings_from(arguments), options.user_from(arguments)
+    settings, user = (
+        with_zones(options.settings_from(arguments), arguments),
+        options.user_from(arguments),
+    )
     environment, hold = _environment_as_given(), not arguments.no_hold
+    pattern = arguments.token_pattern
+    if pattern is None and arguments.tokens:
+        pattern = DEFAULT_TOKEN_PATTERN
     with (
         closing(ReportOutput(arguments.json, user, sys.stderr)) as output,
-        trace_command(command, environment, settings, user=user, hold=hold) as report,
+        trace_command(
+            command, environment, settings, user=user, hold=hold, token_pattern=pattern
+        ) as report,
     ):
         say("\n")
         output.deliver(report, decode_path(" ".join(command)))

@@ -4,7 +4,7 @@ import json
 import time
 
 from jtrace import __version__
-from jtrace.model.report import Energy, Metrics, Report
+from jtrace.model.report import Energy, Metrics, Report, ZoneRow
 
 SCHEMA = 1
 
@@ -16,6 +16,27 @@ def _metrics(metrics: Metrics) -> Json:
     if not metrics.counter_coverage:
         del result["counter_coverage"]
     return result
+
+
+def _zone(zone: ZoneRow) -> Json:
+    return {
+        "path": list(zone.path),
+        "count": zone.spans,
+        "wall_s": zone.wall_s,
+        "self_wall_s": zone.self_wall_s,
+        "self_cpu_s": zone.self_metrics.cpu_s,
+        "self_energy_j": zone.self_metrics.energy_j,
+        "self_counters": zone.self_metrics.counters,
+        **zone.durations._asdict(),
+        "bytes": zone.bytes,
+        "bytes_per_s": zone.bytes_per_s,
+        "site": zone.site,
+        "unfinished": zone.unfinished,
+        "recursions": zone.recursions,
+        "overhead_s": zone.overhead_s,
+        "distorted": zone.is_distorted,
+        **_metrics(zone.metrics),
+    }
 
 
 def _energy(energy: Energy) -> Json:
@@ -51,7 +72,8 @@ def to_dict(report: Report) -> Json:
             }
             for phase in report.phases
         ],
-        "zones": [],
+        "zones": [_zone(zone) for zone in report.zones],
+        "marker_cost_s": report.marker_cost_s,
         "processes": [
             {
                 "pid": process.pid,

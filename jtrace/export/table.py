@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from jtrace.export import units
-from jtrace.export.cells import pad, shorten, width
+from jtrace.export.cells import MIN_NAME_COLUMNS, grid, shorten, width
+from jtrace.export.zone_tree import zone_lines
 from jtrace.model.report import Energy, Metrics, Report
 from jtrace.model.text import printable
 from jtrace.model.window import START_PHASE, UNKNOWN
 
 _MAX_ROWS = {"PHASE": 40, "PROCESS": 10, "CGROUP": 10}
-_MIN_NAME_COLUMNS = 15
 _TEXT_COLUMNS = 100
-_GAP = "  "
 
 
 class _Row(NamedTuple):
@@ -96,25 +95,6 @@ def _extra_columns(total: Metrics) -> list[_Column]:
     return columns
 
 
-def _grid(cells: Sequence[Sequence[str]], line_columns: int) -> list[str]:
-    """Columns that do not fit on the line continue in a block below."""
-    names, *columns = zip(*cells, strict=True)
-    widths = [max(map(width, column)) for column in columns]
-    room = max(_MIN_NAME_COLUMNS, line_columns - sum(widths) - len(_GAP) * len(widths))
-    names = tuple(shorten(name, room, keep_end=name.startswith("/")) for name in names)
-    name_columns = max(map(width, names))
-
-    blocks: list[list[str]] = []
-    for column, column_width in zip(columns, widths, strict=True):
-        if not blocks or width(blocks[-1][0]) + len(_GAP) + column_width > line_columns:
-            blocks.append([pad(name, name_columns, left=True) for name in names])
-        blocks[-1] = [
-            line + _GAP + pad(cell, column_width, left=False)
-            for line, cell in zip(blocks[-1], column, strict=True)
-        ]
-    return [line.rstrip() for block in blocks for line in ("", *block)]
-
-
 def _table(
     report: Report, headings: Sequence[str], rows: Sequence[_Row], line_columns: int
 ) -> list[str]:
@@ -126,7 +106,7 @@ def _table(
     cells += [
         [row.name, *row.own_cells, *(cell(row.metrics) for _, cell in columns)] for row in rows
     ]
-    return _grid(cells, line_columns)
+    return grid(cells, line_columns)
 
 
 def _energy_lines(energy: Energy, wall_s: float) -> list[str]:
@@ -173,7 +153,7 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
     summary = f": {units.seconds(report.wall_s)}, {load} of one CPU"
     if report.exit_code is not None:
         summary += f", exit code {report.exit_code}"
-    lines = [shorten(subject, max(_MIN_NAME_COLUMNS, line_columns - len(summary))) + summary]
+    lines = [shorten(subject, max(MIN_NAME_COLUMNS, line_columns - len(summary))) + summary]
 
     if any(phase.name not in (START_PHASE, UNKNOWN) for phase in report.phases):
         phases = [
@@ -181,6 +161,7 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
             for p in report.phases
         ]
         lines += _table(report, ["PHASE", "COUNT", "WALL"], phases, line_columns)
+    lines += zone_lines(report, line_columns)
     processes = [
         _Row(
             p.name,

@@ -20,6 +20,13 @@ def seconds(value: float) -> str:
     return f"{value:,.{3 if value < 10 else 2 if value < 100 else 1 if value < 1000 else 0}f} s"
 
 
+def brief_seconds(value: float | None) -> str:
+    """For spans, which may be far shorter than a millisecond."""
+    if value is None:
+        return UNKNOWN
+    return _scaled(value * 1e6, 1, (" us",)) if 0 < value < 0.0009995 else seconds(value)
+
+
 def _marked(text: str, estimated: bool) -> str:
     return f"~{text}" if estimated else text
 

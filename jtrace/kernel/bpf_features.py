@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jtrace.errors import JtraceError
 from jtrace.kernel import bpf_syscall
 from jtrace.kernel.bpf_syscall import ProbePoint, RefusedProgramError
+from jtrace.kernel.syscalls import syscall
 
 BTF_PATH = "/sys/kernel/btf/vmlinux"
 
@@ -38,6 +39,8 @@ class BpfFeatures(NamedTuple):
     """Linux 5.18 on arm64."""
     counter_times: bool
     """bpf_perf_event_read_value, which Debian's 6.12.122 refuses."""
+    call_probes: bool
+    """Linux 7.3 on x86-64: a probe on a 10-byte no-op becomes a call, with no trap."""
 
 
 def _refusal(kind: int, code: bytes, flags: int = 0) -> str | None:
@@ -71,6 +74,17 @@ def _has_counter_times() -> bool:
     return not any(words in reason for words in ("cannot use helper", "unknown func"))
 
 
+def _has_call_probes() -> bool:
+    try:
+        syscall("uprobe")
+    except KeyError:
+        return False
+    except OSError as error:
+        # ENXIO is from the kernels whose call could overwrite the program's stack.
+        return error.errno == errno.EPROTO
+    return False
+
+
 def require_btf() -> None:
     if not os.path.exists(BTF_PATH):
         raise JtraceError(
@@ -86,6 +100,7 @@ def probe_features() -> BpfFeatures:
             multi_uprobes=_has_multi_uprobes(),
             fetch_atomics=_refusal(_RAW_TRACEPOINT, _FETCH_AND_ADD) is None,
             counter_times=_has_counter_times(),
+            call_probes=_has_call_probes(),
         )
     except PermissionError as error:
         if os.geteuid():

@@ -11,6 +11,7 @@ from jtrace.kernel.syscalls import syscall
 
 _MAP_LOOKUP = 1
 _MAP_UPDATE = 2
+_MAP_DELETE = 3
 _PROG_LOAD = 5
 _PROG_TEST_RUN = 10
 _MAP_LOOKUP_BATCH = 24
@@ -51,8 +52,13 @@ class Map:
         self._access(_MAP_LOOKUP, key, value)
         return value.raw
 
-    def update(self, key: int, value: int) -> None:
-        self._access(_MAP_UPDATE, key, _memory(value.to_bytes(self._value_bytes, "little")))
+    def update(self, key: int, value: int | bytes) -> None:
+        data = value if isinstance(value, bytes) else value.to_bytes(self._value_bytes, "little")
+        self._access(_MAP_UPDATE, key, _memory(data))
+
+    def delete(self, key: bytes) -> None:
+        key_memory = _memory(key)
+        _call(_MAP_DELETE, _memory(struct.pack("IQ", self.fd, ctypes.addressof(key_memory))))
 
     def batches(self, *, delete: bool) -> Iterator[tuple[bytes, bytes]]:
         """Yields the keys and the values of a hash map, each packed end to end."""
@@ -96,14 +102,18 @@ class ProbePoint(NamedTuple):
     cookie: int
 
 
-def link_uprobes(program_fd: int, path: str, points: Sequence[ProbePoint]) -> int:
+def link_uprobes(
+    program_fd: int, path: str, points: Sequence[ProbePoint], *, at_return: bool = False
+) -> int:
     """Returns the descriptor of one link for all points, in every process (Linux 6.6)."""
     columns = [
         _memory(struct.pack(f"{len(points)}Q", *column)) for column in zip(*points, strict=True)
     ]
     path_memory = ctypes.create_string_buffer(os.fsencode(path))
     addresses = map(ctypes.addressof, (path_memory, *columns))
-    request = struct.pack("I4xI4x4QI12x", program_fd, ATTACH_UPROBE_MULTI, *addresses, len(points))
+    request = struct.pack(
+        "I4xI4x4QII8x", program_fd, ATTACH_UPROBE_MULTI, *addresses, len(points), at_return
+    )
     return _call(_LINK_CREATE, _memory(request))
 
 

@@ -50,7 +50,12 @@ class _OpenOptions(ctypes.Structure):
 
 
 class _UprobeOptions(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("semaphore_offset", c_size_t), ("cookie", c_uint64))
+    _fields_ = (
+        ("size", c_size_t),
+        ("semaphore_offset", c_size_t),
+        ("cookie", c_uint64),
+        ("at_return", c_bool),
+    )
 
 
 @functools.cache
@@ -114,9 +119,9 @@ class Program:
     def attach(self) -> Link:
         return Link(_call("bpf_program__attach", self._handle))
 
-    def attach_uprobe(self, path: str, point: ProbePoint) -> Link:
+    def attach_uprobe(self, path: str, point: ProbePoint, *, at_return: bool = False) -> Link:
         """In every process that runs the file."""
-        options = _UprobeOptions(ctypes.sizeof(_UprobeOptions), *point[1:])
+        options = _UprobeOptions(ctypes.sizeof(_UprobeOptions), *point[1:], at_return)
         arguments = (self._handle, -1, os.fsencode(path), point.file_offset, ctypes.byref(options))
         return Link(_call("bpf_program__attach_uprobe_opts", *arguments))
 

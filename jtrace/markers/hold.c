@@ -3,9 +3,9 @@
  * this hands it to the tracer and waits until its probes are live. Other files never wait. The wait
  * ends when the far end of a pipe closes, as it does when the tracer dies, or at a time limit.
  *
- * It wraps no function and calls no libc, so it cannot change what the program does. LD_AUDIT would
- * be the obvious tool, but it makes glibc size thread-local storage too early: rustc, jemalloc and
- * ThreadSanitizer then fail to load.
+ * It wraps no function, and calls libc only to flush tokens, so it cannot change what the program
+ * does. LD_AUDIT would be the obvious tool, but it makes glibc size thread-local storage too early:
+ * rustc, jemalloc and ThreadSanitizer then fail to load.
  */
 
 typedef unsigned char u8;
@@ -15,13 +15,18 @@ typedef unsigned long u64;
 
 #define EXPORT __attribute__((visibility("default")))
 #define HOLD_LIMIT_S 2
-/* The value is the socket's abstract name and then a secret, of this many characters each. */
+/*
+ * The value is the socket's abstract name and then a secret, of this many characters each. A star
+ * after them asks for every file to be held.
+ */
 #define VARIABLE "JTRACE_HOLD="
 #define PART_CHARS 32
+/* The inode number of the pipe on which the tracer looks for tokens. */
+#define TOKENS_VARIABLE "JTRACE_TOKENS="
 #define MAX_NOTE_BYTES (4 << 20)
 
 #if defined(__x86_64__)
-enum { CLOSE = 3, PREAD = 17, SOCKET = 41, SENDMSG = 46, SETSOCKOPT = 54, OPENAT = 257, PPOLL = 271, PIPE2 = 293 };
+enum { CLOSE = 3, FSTAT = 5, PREAD = 17, SOCKET = 41, SENDMSG = 46, SETSOCKOPT = 54, OPENAT = 257, PPOLL = 271, PIPE2 = 293 };
 
 static long call(long number, long a, long b, long c, long d, long e)
 {
@@ -31,7 +36,7 @@ static long call(long number, long a, long b, long c, long d, long e)
 	return number;
 }
 #elif defined(__aarch64__)
-enum { OPENAT = 56, CLOSE = 57, PIPE2 = 59, PREAD = 67, PPOLL = 73, SOCKET = 198, SETSOCKOPT = 208, SENDMSG = 211 };
+enum { OPENAT = 56, CLOSE = 57, PIPE2 = 59, PREAD = 67, PPOLL = 73, FSTAT = 80, SOCKET = 198, SETSOCKOPT = 208, SENDMSG = 211 };
 
 static long call(long number, long a, long b, long c, long d, long e)
 {
@@ -46,6 +51,7 @@ static long call(long number, long a, long b, long c, long d, long e)
 enum {
 	AT_FDCWD = -100, O_CLOEXEC = 02000000, EINTR = 4, POLLIN = 1, SHT_NOTE = 7, SHF_ALLOC = 2,
 	AF_UNIX = 1, SOCK_DGRAM = 2, SOL_SOCKET = 1, SCM_RIGHTS = 1, SO_SNDTIMEO = 21, MSG_NOSIGNAL = 0x4000,
+	LINE_BUFFERED = 1,
 };
 
 struct elf_header { u8 start[40]; u64 sections_at; u8 middle[12]; u16 section_count, names_section; };
@@ -55,9 +61,12 @@ struct link_map { u64 address; const char *name; u64 dynamic_section; struct lin
 /* glibc's; with another C library they are null, and nothing is held. */
 extern struct { int version; struct link_map *objects; } _r_debug __attribute__((weak, visibility("default")));
 extern char **__environ __attribute__((weak, visibility("default")));
+extern void *stdout __attribute__((weak, visibility("default")));
+extern int setvbuf(void *, char *, int, u64) __attribute__((weak, visibility("default")));
 
 static struct { u16 family; char abstract, name[PART_CHARS]; } __attribute__((packed)) tracer;
 static char secret[PART_CHARS];
+static int holds_every_file;
 static struct link_map *last_at_start;
 
 static int starts_with(const char *text, const char *prefix, int size)
@@ -68,21 +77,39 @@ static int starts_with(const char *text, const char *prefix, int size)
 	return 1;
 }
 
+static const char *find_variable(char **environment, const char *prefix, int size)
+{
+	for (; *environment; environment++)
+		if (starts_with(*environment, prefix, size))
+			return *environment + size;
+	return "";
+}
+
 /* Copied now, because programs overwrite their environment to set their title. */
 static void find_tracer(char **environment)
 {
-	for (; *environment; environment++) {
-		if (!starts_with(*environment, VARIABLE, sizeof(VARIABLE) - 1))
-			continue;
-		const char *value = *environment + sizeof(VARIABLE) - 1;
-		for (int i = 0; i < 2 * PART_CHARS; i++) {
-			if (!value[i])
-				return;
-			*(i < PART_CHARS ? &tracer.name[i] : &secret[i - PART_CHARS]) = value[i];
-		}
-		tracer.family = AF_UNIX;
-		return;
+	const char *value = find_variable(environment, VARIABLE, sizeof(VARIABLE) - 1);
+
+	for (int i = 0; i < 2 * PART_CHARS; i++) {
+		if (!value[i])
+			return;
+		*(i < PART_CHARS ? &tracer.name[i] : &secret[i - PART_CHARS]) = value[i];
 	}
+	holds_every_file = value[2 * PART_CHARS] == '*';
+	tracer.family = AF_UNIX;
+}
+
+/* On a pipe, stdio would keep a token until its buffer was full. */
+static void flush_each_line(char **environment)
+{
+	const char *digits = find_variable(environment, TOKENS_VARIABLE, sizeof(TOKENS_VARIABLE) - 1);
+	struct { u64 device, inode, rest[18]; } status;
+	u64 inode = 0;
+
+	while (*digits)
+		inode = 10 * inode + *digits++ - '0';
+	if (inode && &stdout && setvbuf && !call(FSTAT, 1, (long)&status, 0, 0, 0) && status.inode == inode)
+		setvbuf(stdout, 0, LINE_BUFFERED, 0);
 }
 
 static int names_provider(int file, const struct elf_section *notes)
@@ -165,12 +192,12 @@ static void hold_for(const struct link_map *object)
 
 	if (file < 0)
 		return;
-	if (has_markers(file))
+	if (holds_every_file || has_markers(file))
 		wait_for_probes(file);
 	call(CLOSE, file, 0, 0, 0, 0);
 }
 
-__attribute__((constructor)) static void hold_at_start(int argc, char **argv, char **environment)
+static void hold_at_start(char **environment)
 {
 	if (!&_r_debug || !environment || last_at_start)
 		return;
@@ -179,6 +206,15 @@ __attribute__((constructor)) static void hold_at_start(int argc, char **argv, ch
 		hold_for(object);
 		last_at_start = object;
 	}
+}
+
+/* Only glibc passes these arguments. */
+__attribute__((constructor)) static void at_start(int argc, char **argv, char **environment)
+{
+	if (!&_r_debug || !environment)
+		return;
+	flush_each_line(environment);
+	hold_at_start(environment);
 }
 
 /*
@@ -192,7 +228,7 @@ EXPORT void __gmon_start__(void)
 	int is_new = 0, past_start = 0;
 
 	if (&__environ)
-		hold_at_start(0, 0, __environ);
+		hold_at_start(__environ);
 	if (!last_at_start || !last_at_start->next)
 		return;
 	/* An object's dynamic section lies after its code. */

@@ -28,6 +28,34 @@ class PhaseRow(NamedTuple):
     metrics: Metrics
 
 
+class Durations(NamedTuple):
+    """Of the spans that finished."""
+
+    min_s: float | None = None
+    mean_s: float | None = None
+    p50_s: float | None = None
+    p99_s: float | None = None
+    max_s: float | None = None
+
+
+class ZoneRow(NamedTuple):
+    path: tuple[str, ...]
+    spans: int
+    unfinished: int
+    recursions: int
+    wall_s: float | None
+    self_wall_s: float | None
+    durations: Durations
+    bytes: int | None
+    bytes_per_s: float | None
+    site: str | None
+    overhead_s: float | None
+    """What its markers, and those inside it, cost."""
+    is_distorted: bool
+    metrics: Metrics
+    self_metrics: Metrics
+
+
 class ProcessRow(NamedTuple):
     id: int | None
     """The same in every report of a trace; None where exited processes have merged."""
@@ -79,6 +107,8 @@ class Report(NamedTuple):
     energy: Energy | None
     lost: Mapping[str, int]
     notes: tuple[str, ...]
+    zones: tuple[ZoneRow, ...] = ()
+    marker_cost_s: float | None = None
 
     @property
     def is_estimated(self) -> bool:

@@ -1,17 +1,18 @@
 """Summing windows into a report. Every table is fed the same rows, so they agree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from jtrace.model.attribute import Attribution
 from jtrace.model.energy_table import EnergyTable
 from jtrace.model.phase_table import PhaseTable
 from jtrace.model.process_table import ProcessTable
-from jtrace.model.report import CgroupRow, Metrics, Report
+from jtrace.model.report import CgroupRow, Metrics, Report, ZoneRow
 from jtrace.model.settings import Setup
 from jtrace.model.tally import Tally
 from jtrace.model.window import OTHER, Window
+from jtrace.model.zone_table import MAX_MARKER_SHARE, ZoneTable
 
 MAX_CGROUPS = 10_000
 MAX_NOTES = 50
@@ -28,6 +29,16 @@ _LOSS_NOTES = {
     "marking_processes": "Too many processes marked phases at once; see the (other) phase.",
     "events": "The kernel's event buffer was full: wall times or cgroup names may be off.",
     "counter_reads": "Some counter reads failed, so counts may have gone to the wrong task.",
+    "zone_names": "Some zone names were null, unreadable or too many; see the (other) zone.",
+    "zone_depth": "Zones nested deeper than 64 are in the (other) zone.",
+    "zone_ends": "Some zone ends had no beginning, and were ignored.",
+    "zone_spans": "The kernel had no room for some spans: zones' counts and wall times are low.",
+    "suspended_zones": "Too many zones were suspended at once, so some ended at their first wait.",
+    "open_zones": (
+        "Some zones were still open at an exit, an exec or the end of the trace, or were left by "
+        "a jump. They count until then, but not in the minimum, mean, percentiles and maximum."
+    ),
+    "tokens": "Tokens came too fast, and some were dropped.",
 }
 
 
@@ -47,6 +58,7 @@ class Rollup:
         self._list_sleepers = list_sleepers
         self._total = Tally()
         self._phases = PhaseTable(setup)
+        self._zones = ZoneTable(setup)
         self._processes = ProcessTable(setup)
         self._cgroups: defaultdict[str, Tally] = defaultdict(Tally)
         self._energy = EnergyTable(setup)
@@ -63,6 +75,7 @@ class Rollup:
             else:
                 self._lost["notes"] += 1
         self._end_ns = window.end_ns
+        self._zones.add_window(window)
         if window.warm_up:
             self._add_sleepers(window)
             return
@@ -75,6 +88,7 @@ class Rollup:
             tally = Tally.of(row)
             self._total.add(tally)
             self._phases.add(row.account, tally)
+            self._zones.add(row.account.zone, tally)
             self._processes.add(row.account, tally)
             self._cgroup(row.account.cgroup).add(tally)
         self._processes.trim()
@@ -95,10 +109,15 @@ class Rollup:
             path = OTHER
         return self._cgroups[path]
 
-    def _own_notes(self, total: Metrics) -> list[str]:
+    def _own_notes(self, total: Metrics, zones: Sequence[ZoneRow]) -> list[str]:
         notes = [note for kind, note in _LOSS_NOTES.items() if self._lost[kind]]
         if self._lost["cgroups"]:
             notes.append(f"Cgroups past the first {MAX_CGROUPS:,} are listed as (other).")
+        if distorted := sum(zone.is_distorted for zone in zones):
+            notes.append(
+                f"In {distorted} of {len(zones)} zones, markers cost over {MAX_MARKER_SHARE:.0%} "
+                "of the time, which the figures include. Mark longer spans."
+            )
         if total.counter_coverage:
             shares = (f"{name} {share:.0%}" for name, share in total.counter_coverage.items())
             notes.append(
@@ -110,6 +129,7 @@ class Rollup:
     def report(self, exit_code: int | None = None, notes: Iterable[str] = ()) -> Report:
         basis = self._energy.basis
         total = self._total.metrics(self._setup, basis)
+        zones = self._zones.rows(basis)
         start_ns = self._end_ns if self._start_ns is None else self._start_ns
         cgroups = sorted(self._cgroups.items(), key=lambda item: item[1].cpu_ns, reverse=True)
         return Report(
@@ -124,5 +144,7 @@ class Rollup:
             cgroups=tuple(CgroupRow(p, tally.metrics(self._setup, basis)) for p, tally in cgroups),
             energy=self._energy.energy(),
             lost={**self._lost, **self._energy.lost},
-            notes=(*notes, *self._notes, *self._own_notes(total)),
+            notes=(*notes, *self._notes, *self._own_notes(total, zones)),
+            zones=zones,
+            marker_cost_s=self._zones.marker_cost_s,
         )

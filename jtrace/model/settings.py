@@ -36,6 +36,7 @@ class Settings(NamedTuple):
     """None follows jtrace's zone markers unless the target is the whole machine."""
     usdt_zones: tuple[UsdtZone, ...] = ()
     function_zones: tuple[FunctionZone, ...] = ()
+    assume_nothrow: bool = False
 
 
 class Scope(NamedTuple):

@@ -68,6 +68,30 @@ class Span(NamedTuple):
     end_ns: int
 
 
+UNFINISHED = -1
+RECURSED = -2
+
+
+class SpanGroup(NamedTuple):
+    """Spans of one zone that ended in the window, and took about as long as each other."""
+
+    path: tuple[str, ...]
+    bucket: int
+    """Grows with the duration. Else UNFINISHED, or RECURSED for entries that merged."""
+    spans: int
+    wall_ns: int
+    min_ns: int
+    max_ns: int
+    bytes: int = 0
+
+
+class ZoneOrigin(NamedTuple):
+    path: tuple[str, ...]
+    site: str | None
+    trap: str
+    """The kind of probe, which decides what its markers cost."""
+
+
 class EnergyReading(NamedTuple):
     """What a domain drew since its previous reading."""
 
@@ -98,6 +122,11 @@ class Window(NamedTuple):
     warm_up: bool = False
     """From before the trace: it tells who is there and what idle costs, and is not counted."""
     gauges: tuple[Gauge, ...] = ()
+    zone_spans: tuple[SpanGroup, ...] = ()
+    zone_origins: tuple[ZoneOrigin, ...] = ()
+    """Of the zones that are new in this window."""
+    marker_costs_ns: Mapping[str, int] = {}
+    """By kind of probe. Only the last window has them."""
 
     @property
     def duration_ns(self) -> int:

@@ -7,16 +7,22 @@ a program is held. So it reads only tables of a stated size, and trusts no offse
 import os
 import struct
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 MAX_TABLE_BYTES = 64 << 20
 
-_HEADER = struct.Struct("<6s12xH12xQQ8xH2xHH")
+_HEADER = struct.Struct("<6s10xHH12xQQ8xH2xHH")
 _SECTION = struct.Struct("<IIQQQQI20x")
 _SEGMENT = struct.Struct("<IIQQ8xQ16x")
-_SYMBOL = struct.Struct("<I4xQ8x")
+_SYMBOL = struct.Struct("<IBxHQ8x")
+_DYNAMIC = struct.Struct("<QQ")
 _MAGIC_64_BIT_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _MAX_SECTION_NAME_BYTES = 1 << 20
+_MAX_SYMBOL_BYTES = 4096
+_ET_EXEC = 2
+_DT_FLAGS_1 = 0x6FFFFFFB
+_DF_1_PIE = 0x08000000
 _PT_LOAD = 1
 _PF_EXECUTE = 1
 _SHT_SYMTAB = 2
@@ -37,12 +43,17 @@ class Section(NamedTuple):
     link: int
 
 
+class Symbol(NamedTuple):
+    name: bytes
+    address: int
+    kind: int
+
+
 class ElfFile:
     def __init__(self, fd: int) -> None:
         self._fd = fd
-        magic, self.machine, segments_at, sections_at, segment_count, section_count, names_index = (
-            _HEADER.unpack(self._read(0, _HEADER.size))
-        )
+        magic, self._type, self.machine, *tables = _HEADER.unpack(self._read(0, _HEADER.size))
+        segments_at, sections_at, segment_count, section_count, names_index = tables
         if magic != _MAGIC_64_BIT_LITTLE_ENDIAN:
             raise ElfError("not a 64-bit little-endian ELF file")
         self._segment_table = segments_at, segment_count * _SEGMENT.size
@@ -79,16 +90,36 @@ class ElfFile:
                 return address - start + offset
         return None
 
-    def symbol_addresses(self, names: set[bytes]) -> Iterator[tuple[bytes, int]]:
-        """Static variables of different source files may share a name."""
-        for kind in (_SHT_SYMTAB, _SHT_DYNSYM):
+    def has_bytes(self, offset: int, wanted: bytes) -> bool:
+        return offset < 1 << 62 and os.pread(self._fd, len(wanted), offset) == wanted
+
+    def is_program(self) -> bool:
+        dynamic = self.section(b".dynamic")
+        if self._type == _ET_EXEC or dynamic is None or dynamic.size % _DYNAMIC.size:
+            return bool(self._type == _ET_EXEC)
+        entries = _DYNAMIC.iter_unpack(self.contents(dynamic, _MAX_SECTION_NAME_BYTES))
+        return any(tag == _DT_FLAGS_1 and flags & _DF_1_PIE for tag, flags in entries)
+
+    def _symbol_tables(self, *kinds: int) -> Iterator[tuple[Section, bytes]]:
+        """Each with its names."""
+        for kind in kinds:
             table = next((section for section in self._sections if section.type == kind), None)
-            if table is None or table.link >= len(self._sections) or table.size % _SYMBOL.size:
-                continue
-            strings = self.contents(self._sections[table.link])
-            longest = max(map(len, names), default=0)
-            for start, address in _SYMBOL.iter_unpack(self.contents(table)):
-                name = strings[start : start + longest + 1].partition(b"\0")[0]
-                if address and name in names:
-                    yield name, address
-            return
+            if table and table.link < len(self._sections) and not table.size % _SYMBOL.size:
+                yield table, self.contents(self._sections[table.link])
+
+    def mentions_symbol(self, name: bytes, *, dynamic_only: bool = False) -> bool:
+        kinds = (_SHT_DYNSYM,) if dynamic_only else (_SHT_DYNSYM, _SHT_SYMTAB)
+        return any(name in strings for _, strings in self._symbol_tables(*kinds))
+
+    def symbols(self, names: set[bytes] | None = None) -> Iterator[Symbol]:
+        """Those that the file defines. Static ones of different source files may share a name."""
+        longest = _MAX_SYMBOL_BYTES if names is None else max(map(len, names), default=0)
+        for table, strings in islice(self._symbol_tables(_SHT_SYMTAB, _SHT_DYNSYM), 1):
+            if names is not None and not any(name in strings for name in names):
+                return
+            for start, info, section, address in _SYMBOL.iter_unpack(self.contents(table)):
+                end = strings.find(b"\0", start, start + longest + 1)
+                if section and address and end > start:
+                    name = strings[start:end]
+                    if names is None or name in names:
+                        yield Symbol(name, address, info & 0xF)

@@ -1,4 +1,4 @@
-"""Where an SDT probe keeps its first argument, from the assembler text in its note."""
+"""Where an SDT probe keeps its arguments, from the assembler text in its note."""
 
 import re
 from typing import NamedTuple
@@ -65,12 +65,23 @@ def _arm64_operand(text: str) -> Operand | None:
     return Operand(True, _ARM64[parts["base"]], int(parts["offset"] or "0", 0), index, scale)
 
 
-def first_pointer(arguments: str, machine: int) -> Operand | None:
-    """None unless the first argument is eight bytes, in a form that is known here."""
-    # A space inside brackets does not end an arm64 operand.
-    first = re.match(r"(?:-?8@)?(\[[^]]*\]|[^\s@]+)(?:\s|$)", arguments[:512])
+def _operand(argument: str, machine: int) -> Operand | None:
+    size, _, text = argument.rpartition("@")
     parse = {MACHINE_X86_64: _x86_64_operand, MACHINE_ARM64: _arm64_operand}.get(machine)
     try:
-        return parse(first[1]) if first and parse else None
+        return parse(text) if parse and size in ("", "8", "-8") else None
     except KeyError:  # not a 64-bit register
         return None
+
+
+def read_operands(arguments: str, machine: int) -> list[Operand | None]:
+    """None for an argument that is not eight bytes, in a form that is known here."""
+    # A space inside brackets does not end an arm64 operand.
+    return [_operand(text, machine) for text in re.findall(r"(?:\[[^]]*\]|\S)+", arguments[:512])]
+
+
+def stack_pointer(machine: int, *, after_return: bool = False) -> Operand:
+    """With `after_return`, what it was at the function's entry."""
+    if machine == MACHINE_ARM64:
+        return Operand(False, _ARM64["sp"])
+    return Operand(False, _X86_64["rsp"], -8 if after_return else 0)

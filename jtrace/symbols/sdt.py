@@ -40,7 +40,7 @@ def _payloads(notes: bytes) -> Iterator[bytes]:
             yield notes[payload_at : payload_at + payload_size]
 
 
-def read_probes(elf: ElfFile, provider: str) -> list[SdtProbe]:
+def read_probes(elf: ElfFile) -> list[SdtProbe]:
     section = elf.section(b".note.stapsdt")
     if section is None:
         return []
@@ -48,7 +48,7 @@ def read_probes(elf: ElfFile, provider: str) -> list[SdtProbe]:
     probes = []
     for payload in _payloads(elf.contents(section, MAX_NOTES_BYTES)):
         texts = payload[_ADDRESSES.size :].decode(errors="replace").split("\0")
-        if len(texts) < 3 or texts[0] != provider:
+        if len(texts) < 3:
             continue
         address, recorded_base, semaphore = _ADDRESSES.unpack_from(payload)
         # Prelinking moves sections after the note is written.
@@ -58,5 +58,5 @@ def read_probes(elf: ElfFile, provider: str) -> list[SdtProbe]:
         semaphore_offset = elf.file_offset(semaphore + shift) if semaphore else None
         if file_offset is not None:
             place = address + shift, file_offset, semaphore_offset or 0
-            probes.append(SdtProbe(provider, texts[1], texts[2], *place))
+            probes.append(SdtProbe(texts[0], texts[1], texts[2], *place))
     return probes

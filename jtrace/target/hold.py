@@ -75,11 +75,11 @@ class Hold:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._socket.bind("\0" + self._name)
 
-    def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
+    def variables(self, environment: Mapping[str, str], *, every_file: bool) -> dict[str, str]:
         earlier = environment.get("LD_PRELOAD", "")
         return {
             "LD_PRELOAD": f"{earlier}:{self._module}" if earlier else self._module,
-            "JTRACE_HOLD": self._name + self._secret,
+            "JTRACE_HOLD": self._name + self._secret + "*" * every_file,
             # For a program that replaces the default that hold.c gives it.
             "ASAN_OPTIONS": ":".join(filter(None, [_ASAN_OPTION, environment.get("ASAN_OPTIONS")])),
         }

@@ -12,6 +12,7 @@ from jtrace.model.settings import Scope
 from jtrace.target.hold import Hold
 from jtrace.target.protocol import Target
 from jtrace.target.running import has_exited
+from jtrace.target.token_relay import TokenRelay
 from jtrace.target.user import User
 
 
@@ -54,14 +55,19 @@ class LaunchedCommand(Target):
         user: User | None = None,
         signal_mask: Iterable[int] = (),
         hold: bool = True,
+        hold_every_file: bool = False,
+        token_pattern: str | None = None,
     ) -> None:
         self._command = command
         self._user = user
         self._exit_code: int | None = None
         self._has_begun = False
         environment = {**environment, **(user.variables if user else {})}
+        if token_pattern is not None:
+            self.tokens = TokenRelay(token_pattern, user)
+            environment |= self.tokens.variables() if hold else {}
         if hold:
-            environment |= self._open_hold(environment)
+            environment |= self._open_hold(environment, every_file=hold_every_file)
         self.program = _find_program(command[0], environment)
 
         go_read, self._go_write = os.pipe()
@@ -79,12 +85,14 @@ class LaunchedCommand(Target):
                 os.write(failure_write, str(error.errno).encode())
             finally:
                 os._exit(125)
+        if self.tokens:
+            self.tokens.hand_over()
         os.close(go_read)
         os.close(failure_write)
         self._pidfd = self.exit_fd = os.pidfd_open(self.pid)
         self.scope = Scope("launched", self.pid)
 
-    def _open_hold(self, environment: Mapping[str, str]) -> dict[str, str]:
+    def _open_hold(self, environment: Mapping[str, str], *, every_file: bool) -> dict[str, str]:
         try:
             self.hold = Hold()
         except OSError as error:
@@ -92,10 +100,12 @@ class LaunchedCommand(Target):
                 f"Programs cannot be held at load, so early markers may be missed: {error}.",
             )
             return {}
-        return self.hold.variables(environment)
+        return self.hold.variables(environment, every_file=every_file)
 
     def _wait_and_exec(self, go: int, environment: Mapping[str, str], mask: Iterable[int]) -> None:
         os.close(self._go_write)
+        if self.tokens:
+            self.tokens.become_stdout()
         if self._user:
             self._user.become()
         if os.read(go, 1):  # else the tracer failed or died first
@@ -145,3 +155,5 @@ class LaunchedCommand(Target):
             self.hold.close()
         if not self._has_begun:
             self.wait()
+        if self.tokens:
+            self.tokens.close()

@@ -2,6 +2,7 @@
 
 from jtrace.model.settings import Scope
 from jtrace.target.hold import Hold
+from jtrace.target.token_relay import TokenRelay
 
 
 class Target:
@@ -12,6 +13,7 @@ class Target:
     exit_fd: int | None = None
     """Becomes readable when the target has ended."""
     hold: Hold | None = None
+    tokens: TokenRelay | None = None
     program: str | None = None
     """A file to probe before the target begins."""
     notes: tuple[str, ...] = ()

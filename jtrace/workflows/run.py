@@ -38,7 +38,15 @@ def trace_command(
     """Gives the report before the probes come off, which takes a moment."""
     with closing(SignalFile(FORWARDED_SIGNALS)) as signals:
         mask = signals.earlier_mask
-        target = LaunchedCommand(command, environment, user=user, signal_mask=mask, hold=hold)
+        target = LaunchedCommand(
+            command,
+            environment,
+            user=user,
+            signal_mask=mask,
+            hold=hold,
+            hold_every_file=bool(settings.usdt_zones or settings.function_zones),
+            token_pattern=token_pattern,
+        )
         with closing(target), closing(Tracer(settings, target)) as tracer:
             rollup = Rollup(tracer.setup)
             for steps in (tracer.warm_up(), tracer.steps(ForwardSignals(signals, target))):

@@ -3,14 +3,18 @@
 import mmap
 import os
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from jtrace.collect.bpf.cgroup_paths import CgroupPaths
 from jtrace.collect.bpf.counters import CpuCounters, choose_events
+from jtrace.collect.bpf.given_zones import GivenZones
+from jtrace.collect.bpf.injected_phases import TokenInjector, inject_phases_under_way
 from jtrace.collect.bpf.ledger import Fields, Ledger
 from jtrace.collect.bpf.marker_watcher import MarkerWatcher
-from jtrace.collect.bpf.phase_names import PhaseNames
+from jtrace.collect.bpf.names import PhaseNames
+from jtrace.collect.bpf.zones import ZoneCollector
 from jtrace.ebpf import records
 from jtrace.ebpf.records import EventKind, Loss, SharedAccount, TargetKind
 from jtrace.kernel import libbpf, topology
@@ -42,6 +46,14 @@ def _usage(totals: Sequence[int]) -> Usage:
     return Usage(cpu_ns, faults, switches, read, written, tuple(counters), user_ns, system_ns)
 
 
+def _first_files(settings: Settings, target: Target) -> list[str]:
+    """Probed before a command starts, so that an unsafe zone is refused in time."""
+    if not target.program:
+        return []
+    libraries = (zone.library or "" for zone in settings.function_zones)
+    return [target.program, *(library for library in libraries if "/" in library)]
+
+
 class BpfCollector:
     """Live once constructed. Its first window holds what happened while it started."""
 
@@ -61,11 +73,23 @@ class BpfCollector:
         self._state_so_far = records.LedgerState()
         self._spans: list[Span] = []
         self._phase_began = False
+        self._notes: deque[str] = deque(maxlen=1000)
+        zones = target.scope.kind != "all" if settings.zones is None else settings.zones
+        given_zones = GivenZones(settings, call_probes=self.features.call_probes)
 
         with ExitStack() as cleanup:
-            self._ledger = Ledger(self._config(target.scope, possible_cpus), self.features, cleanup)
+            self._ledger = Ledger(
+                self._config(target.scope, possible_cpus),
+                self.features,
+                cleanup,
+                has_zones=zones or bool(given_zones.names),
+            )
             maps = self._ledger.object
-            self._phase_names = PhaseNames(maps.map("phase_names"))
+            self._phase_names = PhaseNames(maps.map("phase_names"), self._notes.append)
+            self._zones = ZoneCollector(
+                self._ledger, given_zones.names, target.scope, self._notes.append
+            )
+            cleanup.callback(self._zones.close)
             self._events = libbpf.RingBuffer(maps.map("events"))
             cleanup.callback(self._events.close)
             self._counters = CpuCounters(
@@ -77,9 +101,27 @@ class BpfCollector:
             self._start_ns = time.monotonic_ns()
             self._flush(self._start_ns)
             self._census = self._ledger.drain()
-            self._watcher = MarkerWatcher(self._ledger, target.hold, target.program)
+            first_files = _first_files(settings, target)
+            self._watcher = MarkerWatcher(
+                self._ledger, given_zones, target.hold, first_files, zones=zones
+            )
             cleanup.callback(self._watcher.close)
+            if given_zones.refusals:
+                raise given_zones.refusals[0]
+            self._tokens = None
+            if target.tokens:
+                self._tokens = TokenInjector(self._ledger, self._phase_names, target.tokens)
+                cleanup.callback(self._tokens.close)
+            if target.scope.kind != "launched" and self._watcher.phase_record_offsets:
+                self._inject_phases_under_way(target.scope)
             self._cleanup = cleanup.pop_all()
+
+    def _inject_phases_under_way(self, scope: Scope) -> None:
+        process_by_pid = {pid: process for (process, *_, pid, _), _ in self._census if pid}
+        offsets = self._watcher.phase_record_offsets
+        self._notes += inject_phases_under_way(
+            self._ledger, self._phase_names, process_by_pid, offsets, scope.pid, self._start_ns
+        )
 
     def _config(self, scope: Scope, possible_cpus: int) -> records.Config:
         v1 = self._cgroups.v1
@@ -118,15 +160,17 @@ class BpfCollector:
                 self._spans.append(Span(span.process, name, span.begin_ns, span.end_ns))
         return self._phase_began
 
-    def _flush(self, end_ns: int) -> None:
-        online = self._ledger.flush(end_ns, self._class_by_cpu, self._reopened)
+    def _flush(self, end_ns: int, *, is_last: bool = False) -> None:
+        online = self._ledger.flush(end_ns, self._class_by_cpu, self._reopened, is_last=is_last)
         self._reopened = online - self._online
         self._online = online
         self._counters.open_on(self._reopened)
         self._class_by_cpu |= {cpu: self._classify(cpu) for cpu in self._reopened}
 
     def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
-        self._flush(end_ns)
+        if self._tokens and is_last:
+            self._notes += self._tokens.finish(end_ns)
+        self._flush(end_ns, is_last=is_last)
         raw_accounts, self._census = self._census + self._ledger.drain(), []
         state, earlier = self._ledger.state(), self._state_so_far
         spans = self._take_spans(end_ns, has_markers=bool(state.timelines_created))
@@ -143,13 +187,16 @@ class BpfCollector:
             for loss in Loss
             if state.lost[loss] != earlier.lost[loss]
         }
-        notes = [*self._watcher.take_notes(is_last=is_last), *self._phase_names.notes]
-        self._phase_names.notes.clear()
+        if self._tokens:
+            lost |= self._tokens.take_losses()
+        self._notes += self._watcher.take_notes(is_last=is_last)
         if state.foreign_marks != earlier.foreign_marks:
-            notes.append(_FOREIGN_NOTE)
+            self._notes.append(_FOREIGN_NOTE)
 
         start_ns, self._start_ns, self._state_so_far = self._start_ns, end_ns, state
-        return Window(start_ns, end_ns, tuple(accounts), background, spans, (), lost, tuple(notes))
+        window = Window(start_ns, end_ns, tuple(accounts), background, spans, lost=lost)
+        window = self._zones.complete(window, state, is_last=is_last)
+        return window._replace(notes=tuple(self._notes.popleft() for _ in range(len(self._notes))))
 
     def _take_spans(self, end_ns: int, *, has_markers: bool) -> tuple[Span, ...]:
         # Open spans first: a marker reports the span that it ends before it shows the new one.
@@ -166,7 +213,7 @@ class BpfCollector:
         return tuple(span for span in spans if span.begin_ns < end_ns)
 
     def _account(self, key: Fields, fields: Fields) -> Account:
-        process_id, cgroup, phase, occurrence_ns, pid, cpu_class = key
+        process_id, cgroup, phase, occurrence_ns, zone, pid, cpu_class = key
         name, _, exited, peak_rss_pages, marks, merged_wall_ns = fields[:_FIRST_TOTAL]
         name = name.partition(b"\0")[0]
         name = decode_name(name, was_cut=len(name) == records.COMM_BYTES - 1)
@@ -180,6 +227,7 @@ class BpfCollector:
             peak_rss_pages * mmap.PAGESIZE,
             marks,
             merged_wall_ns,
+            self._zones.paths.path(zone),
         )
 
     def _shared_deltas(self, which: SharedAccount) -> tuple[Background, ...]:

@@ -4,17 +4,20 @@ import ctypes
 import errno
 import os
 import struct
+import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from jtrace import ebpf
+from jtrace.collect.bpf.marker_sites import Site
 from jtrace.ebpf import records
 from jtrace.errors import JtraceError
 from jtrace.kernel import libbpf
 from jtrace.kernel.bpf_features import BpfFeatures
-from jtrace.kernel.bpf_syscall import ATTACH_UPROBE_MULTI, run_program
+from jtrace.kernel.bpf_syscall import ATTACH_UPROBE_MULTI, ProbePoint, link_uprobes, run_program
 
 _HOOKS = (
     "on_switch",
@@ -27,18 +30,39 @@ _HOOKS = (
     "on_free",
     "on_cgroup_removed",
 )
-_MARKER_PROGRAMS = ("on_phase_sleepable", "on_phase", "touch_phase_name")
-_KEY = struct.Struct("QQQQII")
+_MARKER_PROGRAMS = ("on_marker_sleepable", "on_marker_atomic", "before_marker")
+_KEY = struct.Struct("QQQQQII")
+_SPAN_KEY = struct.Struct("QQ")
+_SPAN_SUMS = struct.Struct("5Q")
+_ZONE_MAPS = ("zone_paths", "zone_spans_0", "zone_spans_1", "suspended_zones")
+_CLOSING_THREADS = 32
 _WRITER_WAIT_S = 1.0
 
 Fields = tuple[Any, ...]
+Closer = Callable[[], None]
+
+
+def close_together(closers: list[Closer]) -> None:
+    """Each link takes about 90 ms to close, nearly all of it waiting."""
+
+    def close_some(first: int) -> None:
+        for close in closers[first::_CLOSING_THREADS]:
+            close()
+
+    count = min(len(closers), _CLOSING_THREADS)
+    threads = [threading.Thread(target=close_some, args=(first,)) for first in range(count)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    closers.clear()
 
 
 def _marker_programs(features: BpfFeatures, counters: int) -> tuple[str, ...]:
     """In the order of attaching. The kernel runs the last attached first."""
     if not features.sleepable_uprobes:
-        return ("on_phase",)
-    return ("on_phase", "touch_phase_name") if counters else ("on_phase_sleepable",)
+        return ("on_marker_atomic",)
+    return ("on_marker_atomic", "before_marker") if counters else ("on_marker_sleepable",)
 
 
 def _compiled_programs() -> bytes:
@@ -64,7 +88,9 @@ def _refused(action: str, error: OSError) -> JtraceError:
 
 
 class Ledger:
-    def __init__(self, config: records.Config, features: BpfFeatures, cleanup: ExitStack) -> None:
+    def __init__(
+        self, config: records.Config, features: BpfFeatures, cleanup: ExitStack, *, has_zones: bool
+    ) -> None:
         self.features = features
         totals = records.FIRST_COUNTER + records.COUNTER_TOTALS * config.counters
         self._account = struct.Struct(f"{records.COMM_BYTES}s5Q{totals}Q")
@@ -73,14 +99,19 @@ class Ledger:
         self.object = libbpf.BpfObject("jtrace", _compiled_programs())
         cleanup.callback(self.object.close)
         wanted = _marker_programs(features, config.counters)
-        self.marker_programs = [self.object.program(name) for name in wanted]
+        self._marker_programs = [self.object.program(name) for name in wanted]
+        self._marker_numbers: dict[bytes, int] = {}
         self._configure(config, wanted)
+        for name in () if has_zones else _ZONE_MAPS:
+            self.object.set_max_entries(name, 1)
         try:
             self.object.load()
         except OSError as error:
             raise _refused("load", error) from error
 
         self._halves = self.object.map("accounts_0"), self.object.map("accounts_1")
+        self._span_halves = self.object.map("zone_spans_0"), self.object.map("zone_spans_1")
+        self._suspended = self.object.map("suspended_zones")
         self._shared = self.object.map("shared_accounts", per_cpu=True)
         self._state = self.object.map(".bss")
         self._timelines = self.object.map("timelines")
@@ -104,14 +135,59 @@ class Ledger:
             elif self.features.multi_uprobes:
                 self.object.program(name).expect_attach_type(ATTACH_UPROBE_MULTI)
 
+    def _marker_number(self, marker: bytes) -> int:
+        if marker not in self._marker_numbers:
+            if len(self._marker_numbers) >= records.MAX_MARKER_KINDS:
+                raise OSError(errno.E2BIG, "their arguments take too many forms")
+            self.object.map("markers").update(len(self._marker_numbers), marker)
+            self._marker_numbers[marker] = len(self._marker_numbers)
+        return self._marker_numbers[marker]
+
+    def attach(self, path: str, sites: Sequence[Site], links: list[Closer]) -> None:
+        """Adds to `links` as it goes, so that the caller can undo a failure."""
+        # The last attached runs first. Where one zone ends and another begins, that is the end.
+        ordered = sorted(sites, key=lambda s: records.Marker.from_buffer_copy(s.marker).action)
+        for at_return in (True, False):
+            points = [
+                ProbePoint(
+                    site.file_offset, site.semaphore_offset, self._marker_number(site.marker)
+                )
+                for site in ordered
+                if site.is_return == at_return
+            ]
+            for program in self._marker_programs if points else ():
+                if self.features.multi_uprobes:
+                    link = link_uprobes(program.fd, path, points, at_return=at_return)
+                    links.append(partial(os.close, link))
+                else:
+                    links.extend(
+                        program.attach_uprobe(path, point, at_return=at_return).close
+                        for point in points
+                    )
+
+    def inject_phase(self, kind: records.Injection, process: int, phase: int, time_ns: int) -> None:
+        """For one thread at a time."""
+        request = records.PhaseRequest(kind, process, phase, time_ns)
+        run_program(self.object.program("on_injected_phase").fd, bytes(request))
+
+    def begin_trial(self) -> None:
+        run_program(self.object.program("begin_trial").fd)
+
     def flush(
-        self, end_ns: int, cpu_classes: Mapping[int, int], reopened: Collection[int]
+        self,
+        end_ns: int,
+        cpu_classes: Mapping[int, int],
+        reopened: Collection[int],
+        *,
+        is_last: bool,
     ) -> set[int]:
         """Charges every running task, and turns to the other half. Returns the online CPUs."""
         online = set()
         deadline = time.monotonic() + _WRITER_WAIT_S
         for cpu, cpu_class in cpu_classes.items():
-            request = records.FlushRequest(end_ns, self._closing_half, cpu_class, cpu in reopened)
+            request = records.FlushRequest(
+                end_ns, self._closing_half, cpu_class, cpu in reopened, is_last
+            )
             try:
                 while (
                     run_program(self._flush_fd, bytes(request), cpu) and time.monotonic() < deadline
@@ -132,6 +208,27 @@ class Ledger:
         for keys, values in half.batches(delete=True):
             accounts += zip(_KEY.iter_unpack(keys), self._account.iter_unpack(values), strict=True)
         return accounts
+
+    def drain_spans(self, *, is_last: bool) -> Iterator[tuple[Fields, Fields]]:
+        """Follows `drain`, for the same half."""
+        if is_last:
+            self.object.program("end_open_zones").iterate()
+        for keys, values in self._span_halves[self._closing_half ^ 1].batches(delete=True):
+            yield from zip(_SPAN_KEY.iter_unpack(keys), _SPAN_SUMS.iter_unpack(values), strict=True)
+
+    def take_suspended_zones(
+        self, processes: Collection[int] | None
+    ) -> list[tuple[int, records.OpenZone]]:
+        """Those of the given processes, or of all: each with its process."""
+        taken = []
+        for keys, values in list(self._suspended.batches(delete=False)):
+            for index, (process, token) in enumerate(_SPAN_KEY.iter_unpack(keys)):
+                if processes is None or process in processes:
+                    offset = index * ctypes.sizeof(records.OpenZone)
+                    taken.append((process, records.OpenZone.from_buffer_copy(values, offset)))
+                    with suppress(FileNotFoundError):
+                        self._suspended.delete(bytes(records.SuspendedKey(process, token)))
+        return taken
 
     def shared_account(self, which: records.SharedAccount) -> list[Fields]:
         """The fields of a cumulative account, for each possible CPU."""

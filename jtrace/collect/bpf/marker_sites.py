@@ -1,68 +1,117 @@
-"""The places in a file where the ledger's marker program must run."""
+"""The places in a file where the ledger's marker program must run, and what it does at each."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
 
-from jtrace.ebpf.records import NO_REGISTER, Argument, ArgumentKind
-from jtrace.kernel.bpf_syscall import ProbePoint
+from jtrace.ebpf.records import NO_REGISTER, Action, Argument, ArgumentKind, Marker, Trap
 from jtrace.symbols.elf import ElfFile
-from jtrace.symbols.operands import INSTRUCTION_POINTER_X86_64, Operand, first_pointer
-from jtrace.symbols.sdt import SdtProbe, read_probes
+from jtrace.symbols.operands import INSTRUCTION_POINTER_X86_64, Operand, read_operands
+from jtrace.symbols.sdt import SdtProbe
 
-MAX_SITES_PER_FILE = 4096
+MAX_SITES_PER_FILE = 16_384
+
+_NAME, _SITE_OR_BYTES, _TOKEN = range(3)
+# For each probe: its action, and by its number of arguments, what those are.
+_PROBES: dict[str, tuple[Action, dict[int, tuple[int, ...]]]] = {
+    "phase": (Action.MARK_PHASE, {1: (_NAME,)}),
+    "phase_reset": (Action.RESET_PHASE, {0: ()}),
+    "zone_begin": (Action.BEGIN_ZONE, {1: (_NAME,), 3: (_NAME, _SITE_OR_BYTES, _TOKEN)}),
+    "zone_end": (Action.END_ZONE, {0: (), 2: (_TOKEN, _SITE_OR_BYTES)}),
+    "zone_cancel": (Action.CANCEL_ZONE, {1: (_TOKEN,)}),
+    "zone_suspend": (Action.SUSPEND_ZONE, {1: (_TOKEN,)}),
+    "zone_resume": (Action.RESUME_ZONE, {1: (_TOKEN,)}),
+    "notice": (Action.NOTICE, {1: (_NAME,)}),
+}
+_PHASE_PROBES = ("phase", "phase_reset")
+_NOP_THEN_NOP10 = bytes.fromhex("90 66 2e 0f 1f 84 00 00 00 00 00")
+_ZERO = Operand(in_memory=False)
 
 
-def _resolve(
-    operand: Operand, probe: SdtProbe, symbols: Mapping[bytes, Set[int]]
-) -> Operand | None:
-    if operand.symbol is None:
-        return operand
-    addresses = symbols[operand.symbol.encode()]
-    if len(addresses) != 1:
-        return None
-    (address,) = addresses
-    # While a probe runs, the instruction pointer holds the probe's own address.
-    origin = probe.address if operand.base == INSTRUCTION_POINTER_X86_64 else 0
-    return operand._replace(displacement=operand.displacement + address - origin)
+class Site(NamedTuple):
+    file_offset: int
+    semaphore_offset: int
+    marker: bytes
+    """A `Marker`."""
+    is_return: bool = False
 
 
-def _cookie(operand: Operand | None) -> int | None:
-    if operand is None or not -(2**31) <= operand.displacement < 2**31:
-        return None
-    argument = Argument(
+def _argument(operand: Operand) -> Argument:
+    return Argument(
         operand.displacement,
         ArgumentKind.ARGUMENT_MEMORY if operand.in_memory else ArgumentKind.ARGUMENT_VALUE,
         NO_REGISTER if operand.base is None else operand.base,
         NO_REGISTER if operand.offset is None else operand.offset,
         operand.scale,
     )
-    return int.from_bytes(bytes(argument), "little")
 
 
-_NULL_NAME = _cookie(Operand(in_memory=False)) or 0
+def pack_marker(
+    action: Action, trap: Trap, operands: Mapping[int, Operand], given_name: int = 0
+) -> bytes:
+    arguments = tuple(_argument(operands.get(slot, _ZERO)) for slot in range(3))
+    return bytes(Marker(arguments, given_name, action, trap))
 
 
-def find_sites(elf: ElfFile) -> tuple[list[ProbePoint], list[str]]:
-    """Returns the sites, and what is wrong with any of them.
+def given_marker(action: Action, trap: Trap, given_name: int, stack_pointer: Operand) -> bytes:
+    return pack_marker(action, trap, {_TOKEN: stack_pointer}, given_name)
 
-    A marker whose name cannot be found still ends the phase before it, and starts (other).
+
+def cheapest_trap(elf: ElfFile, probe: SdtProbe, *, call_probes: bool) -> tuple[int, Trap]:
+    """Returns the file offset to probe, too."""
+    if call_probes and elf.has_bytes(probe.file_offset, _NOP_THEN_NOP10):
+        return probe.file_offset + 1, Trap.TRAP_CALL
+    return probe.file_offset, Trap.TRAP_BREAKPOINT
+
+
+def _resolve(
+    operand: Operand | None, address: int, symbols: Mapping[bytes, Set[int]]
+) -> Operand | None:
+    if operand and operand.symbol:
+        addresses = symbols[operand.symbol.encode()]
+        if len(addresses) != 1:
+            return None
+        # While a probe runs, the instruction pointer holds the probe's own address.
+        origin = address if operand.base == INSTRUCTION_POINTER_X86_64 else 0
+        operand = operand._replace(displacement=operand.displacement + min(addresses) - origin)
+    return operand if operand and -(2**31) <= operand.displacement < 2**31 else None
+
+
+def _symbol_addresses(elf: ElfFile, operands: Iterable[Operand | None]) -> dict[bytes, set[int]]:
+    addresses = defaultdict(set)
+    if wanted := {operand.symbol.encode() for operand in operands if operand and operand.symbol}:
+        for symbol in elf.symbols(wanted):
+            addresses[symbol.name].add(symbol.address)
+    return addresses
+
+
+def marker_sites(
+    elf: ElfFile, probes: Sequence[SdtProbe], *, zones: bool, call_probes: bool
+) -> tuple[list[Site], list[str]]:
+    """Returns the sites of jtrace's own probes, and what is wrong with any of them.
+
+    A marker whose name cannot be found still acts, under the name (other).
     """
-    probes = {p.file_offset: p for p in read_probes(elf, "jtrace") if p.name == "phase"}
-    if len(probes) > MAX_SITES_PER_FILE:
+    wanted = _PROBES if zones else _PHASE_PROBES
+    unique = {p.file_offset: p for p in probes if p.provider == "jtrace" and p.name in wanted}
+    if len(unique) > MAX_SITES_PER_FILE:
         return [], [f"it has more than {MAX_SITES_PER_FILE:,} markers, so none is followed"]
-    operands = [(probe, first_pointer(probe.arguments, elf.machine)) for probe in probes.values()]
-    symbols = defaultdict(set)
-    if wanted := {operand.symbol.encode() for _, operand in operands if operand and operand.symbol}:
-        for name, address in elf.symbol_addresses(wanted):
-            symbols[name].add(address)
+    operands_at = {at: read_operands(probe.arguments, elf.machine) for at, probe in unique.items()}
+    symbols = _symbol_addresses(elf, (o for operands in operands_at.values() for o in operands))
 
     sites, faults = [], []
-    for probe, operand in operands:
-        cookie = _cookie(operand and _resolve(operand, probe, symbols))
-        if cookie is None:
+    for at, probe in unique.items():
+        action, forms = _PROBES[probe.name]
+        # Another emitter may add arguments of its own to the shortest form.
+        slots = forms.get(len(operands_at[at]), forms[min(forms)])
+        is_near_symbol = any(operand and operand.symbol for operand in operands_at[at])
+        offset, trap = cheapest_trap(elf, probe, call_probes=call_probes and not is_near_symbol)
+        resolved = (_resolve(operand, probe.address, symbols) for operand in operands_at[at])
+        operands = {slot: found for slot, found in zip(slots, resolved, strict=False) if found}
+        if _NAME in slots and _NAME not in operands:
             faults.append(
-                f"the name at {probe.arguments[:60]!r} cannot be found, so that phase is listed as "
+                f"the name at {probe.arguments[:60]!r} cannot be found, so it is listed as "
                 "(other); pass a `const char *` in a register, or leave the symbols in"
             )
-        sites.append(ProbePoint(probe.file_offset, probe.semaphore_offset, cookie or _NULL_NAME))
+        sites.append(Site(offset, probe.semaphore_offset, pack_marker(action, trap, operands)))
     return sites, faults

@@ -7,35 +7,24 @@ import stat
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 
+from jtrace.collect.bpf.given_zones import GivenZones
 from jtrace.collect.bpf.ledger import Ledger
 from jtrace.collect.bpf.probed_files import FileId, ProbedFiles, file_id
 from jtrace.ebpf.records import CodeEvent, EventKind
 from jtrace.kernel.leases import LEASE_SIGNAL
 from jtrace.kernel.libbpf import RingBuffer
+from jtrace.kernel.processes import mapped_code
 from jtrace.kernel.signals import SignalFile
 from jtrace.target.hold import HOLD_LIMIT_S, Hold
 
 # After a look at new code, the next waits this long, so that a storm of execs stays cheap.
 _REST_S = 0.02
-_MAX_MAPPINGS = 65_536
 _START_WAIT_S = 30.0
 _LAST_LOOK_WAIT_S = 1.0
 _STOP_WAIT_S = 10.0
-
-
-def _mapped_code(pid: int) -> Iterator[str]:
-    """Paths that reach a process's code in any mount namespace, and even once it is deleted."""
-    seen = set()
-    with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as lines:
-        for _, line in zip(range(_MAX_MAPPINGS), lines, strict=False):
-            addresses, permissions, _, device, inode = line.split(maxsplit=5)[:5]
-            if permissions[2:3] == b"x" and inode != b"0" and (device, inode) not in seen:
-                seen.add((device, inode))
-                start, end = (int(address, 16) for address in addresses.split(b"-"))
-                yield f"/proc/{pid}/map_files/{start:x}-{end:x}"
 
 
 def _paths_to_program(event: CodeEvent) -> Iterator[str]:
@@ -49,11 +38,22 @@ def _paths_to_program(event: CodeEvent) -> Iterator[str]:
 class MarkerWatcher:
     """Returns once the markers of the processes that are already in the target are live."""
 
-    def __init__(self, ledger: Ledger, hold: Hold | None, program: str | None) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        given_zones: GivenZones,
+        hold: Hold | None,
+        first_files: Sequence[str],
+        *,
+        zones: bool,
+    ) -> None:
         self._hold = hold
-        self._program = program
+        self._first_files = first_files
+        self._given_zones = given_zones
+        self.phase_record_offsets: dict[int, int] = {}
+        """Of the files that were loaded at the start."""
         self._notes: deque[str] = deque(maxlen=1000)
-        self._files = ProbedFiles(ledger, self._notes.append)
+        self._files = ProbedFiles(ledger, given_zones, self._notes.append, zones=zones)
         self._code_events = RingBuffer(ledger.object.map("code_events"))
         self._late: dict[FileId, tuple[str, float]] = {}
         self._late_lock = threading.Lock()
@@ -67,9 +67,10 @@ class MarkerWatcher:
     def _run(self) -> None:
         try:
             with closing(SignalFile([LEASE_SIGNAL])) as lease_breaks, closing(self._files):
-                if self._program:
-                    self._probe_path(self._program)
+                for path in self._first_files:
+                    self._probe_path(path)
                 self._probe_new_code()
+                self.phase_record_offsets = self._files.phase_record_offsets()
                 self._is_live.set()
                 self._watch(lease_breaks)
                 self._probe_new_code()  # too late for their markers, but not for a note
@@ -127,7 +128,7 @@ class MarkerWatcher:
             else:
                 pids.add(event.pid)
         for pid in pids:
-            for path in _mapped_code(pid):
+            for path in mapped_code(pid):
                 self._probe_path(path)
 
     def _probe_path(self, path: str, inode: int | None = None) -> bool:
@@ -173,6 +174,9 @@ class MarkerWatcher:
             else "only `jtrace run` can hold a program at load"
         )
         notes = [f"Markers in the first 100 ms of {path} may be missing: {why}." for path in paths]
+        if is_last:
+            notes += (f"{refusal}." for refusal in self._given_zones.refusals)
+            notes += self._given_zones.notes_on_missing()
         return notes + [self._notes.popleft() for _ in range(len(self._notes))]
 
     def close(self) -> None:

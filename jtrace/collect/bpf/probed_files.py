@@ -7,23 +7,21 @@ before a writer gets in.
 
 import os
 import stat
-import threading
 from collections.abc import Callable, Sequence
-from functools import partial
 
-from jtrace.collect.bpf.ledger import Ledger
-from jtrace.collect.bpf.marker_sites import find_sites
+from jtrace.collect.bpf.current_phases import record_offset
+from jtrace.collect.bpf.given_zones import GivenZones
+from jtrace.collect.bpf.ledger import Closer, Ledger, close_together
+from jtrace.collect.bpf.marker_sites import Site, marker_sites
 from jtrace.kernel import leases
-from jtrace.kernel.bpf_syscall import ProbePoint, link_uprobes
 from jtrace.model.text import decode_path
 from jtrace.symbols.elf import ElfError, ElfFile
+from jtrace.symbols.sdt import read_probes
 
 MAX_PROBED_FILES = 256
 _MAX_REMEMBERED_FILES = 50_000
-_CLOSING_THREADS = 32
 
 FileId = tuple[int, int]
-Closer = Callable[[], None]
 
 
 def file_id(status: os.stat_result) -> FileId:
@@ -34,26 +32,11 @@ def _version(status: os.stat_result) -> tuple[int, int]:
     return status.st_size, status.st_ctime_ns
 
 
-def _close_together(closers: list[Closer]) -> None:
-    """Each link takes about 90 ms to close, nearly all of it waiting."""
-
-    def close_some(first: int) -> None:
-        for close in closers[first::_CLOSING_THREADS]:
-            close()
-
-    count = min(len(closers), _CLOSING_THREADS)
-    threads = [threading.Thread(target=close_some, args=(first,)) for first in range(count)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    closers.clear()
-
-
 class _ProbedFile:
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, path: str, phase_record_offset: int | None) -> None:
         self.fd = os.dup(fd)
-        self.path = decode_path(os.readlink(f"/proc/self/fd/{fd}"))
+        self.path = path
+        self.phase_record_offset = phase_record_offset
         self.version = _version(os.fstat(fd))
         self.is_leased = leases.take_lease(self.fd)
         self.awaits_writer = False
@@ -63,7 +46,11 @@ class _ProbedFile:
 class ProbedFiles:
     """For one thread, which must block and watch `leases.LEASE_SIGNAL`."""
 
-    def __init__(self, ledger: Ledger, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, ledger: Ledger, given_zones: GivenZones, note: Callable[[str], None], *, zones: bool
+    ) -> None:
+        self._zones = zones
+        self._given_zones = given_zones
         self._ledger = ledger
         self._note = note
         self._probed: dict[FileId, _ProbedFile] = {}
@@ -81,8 +68,10 @@ class ProbedFiles:
             return None
         if file_id(status) in self._probed:
             self._release(file_id(status))
+        path = decode_path(os.readlink(f"/proc/self/fd/{fd}"))
         try:
-            sites, faults = find_sites(ElfFile(fd))
+            elf = ElfFile(fd)
+            sites, faults = self._find_sites(elf, path)
         except ElfError:
             sites, faults = [], []
         if not (sites or faults) or not self._make_room():
@@ -90,22 +79,27 @@ class ProbedFiles:
                 self._without_markers.clear()
             self._without_markers[file_id(status)] = _version(status)
             return None
-        file = self._probed[file_id(status)] = _ProbedFile(fd)
+        file = self._probed[file_id(status)] = _ProbedFile(fd, path, record_offset(elf))
         for fault in faults:
             self._note(f"Markers in {file.path}: {fault}.")
         return file.path if sites and self._attach(file, sites) else None
 
-    def _attach(self, file: _ProbedFile, sites: Sequence[ProbePoint]) -> bool:
-        path = f"/proc/self/fd/{file.fd}"
+    def _find_sites(self, elf: ElfFile, path: str) -> tuple[list[Site], list[str]]:
+        probes, call_probes = read_probes(elf), self._ledger.features.call_probes
+        sites, faults = marker_sites(elf, probes, zones=self._zones, call_probes=call_probes)
+        return sites + self._given_zones.sites(elf, path, probes), faults
+
+    def phase_record_offsets(self) -> dict[int, int]:
+        """By inode number alone: on some file systems, /proc/PID/maps names another device."""
+        offsets = ((inode, file.phase_record_offset) for (_, inode), file in self._probed.items())
+        return {inode: offset for inode, offset in offsets if offset is not None}
+
+    def _attach(self, file: _ProbedFile, sites: Sequence[Site]) -> bool:
         try:
-            for program in self._ledger.marker_programs:
-                if self._ledger.features.multi_uprobes:
-                    file.links.append(partial(os.close, link_uprobes(program.fd, path, sites)))
-                else:
-                    file.links.extend(program.attach_uprobe(path, site).close for site in sites)
+            self._ledger.attach(f"/proc/self/fd/{file.fd}", sites, file.links)
         except OSError as error:
             # Some of a file's markers would give wrong phases, which is worse than none.
-            _close_together(file.links)
+            close_together(file.links)
             remedy = (
                 " Probes need root or CAP_SYS_ADMIN." if isinstance(error, PermissionError) else ""
             )
@@ -126,7 +120,7 @@ class ProbedFiles:
 
     def _release(self, key: FileId) -> None:
         file = self._probed.pop(key)
-        _close_together(file.links)
+        close_together(file.links)
         if file.is_leased:
             leases.drop_lease(file.fd)
         os.close(file.fd)
@@ -134,7 +128,7 @@ class ProbedFiles:
     def make_way_for_writers(self) -> None:
         for file in self._probed.values():
             if file.is_leased and leases.writer_is_waiting(file.fd):
-                _close_together(file.links)
+                close_together(file.links)
                 leases.drop_lease(file.fd)
                 file.is_leased, file.awaits_writer, file.version = False, True, (0, 0)
                 self._note(f"Markers in {file.path} were off while it was open for writing.")
@@ -153,7 +147,7 @@ class ProbedFiles:
 
     def close(self) -> None:
         links = [link for file in self._probed.values() for link in file.links]
-        _close_together(links)
+        close_together(links)
         for key, file in list(self._probed.items()):
             file.links.clear()
             self._release(key)

@@ -1,0 +1,333 @@
+/*
+ * A thread's stack of open zones. What a zone uses goes to the thread's account, whose key holds
+ * the innermost path. Only durations are recorded here.
+ */
+#pragma once
+
+#include "arguments.h"
+#include "tasks.h"
+
+INLINE struct open_zone *zone_at(struct zone_stack *stack, u64 index)
+{
+	KEEP(index);
+	if (index > MAX_ZONE_DEPTH)
+		return NULL;
+	KEEP(index);
+	return &stack->zones[index];
+}
+
+INLINE struct open_zone *innermost_zone(struct zone_stack *stack)
+{
+	return zone_at(stack, stack->depth - 1);
+}
+
+INLINE u64 innermost_path(struct zone_stack *stack)
+{
+	struct open_zone *zone = innermost_zone(stack);
+
+	return zone ? zone->path : 0;
+}
+
+INLINE u64 child_path(u64 parent, u64 name)
+{
+	return mix(mix(parent, name), name) | 1;
+}
+
+/* Eight buckets for each power of two. Without branches, which the verifier would walk. */
+INLINE u64 duration_bucket(u64 duration_ns)
+{
+	u64 octaves = 0;
+
+	for (u64 step = 32; step; step /= 2) {
+		u64 rest = duration_ns >> 3 >> step;
+
+		KEEP(rest);
+		u64 negated = -rest;
+		KEEP(negated);
+		u64 shift = (negated >> 63) * step;
+		duration_ns >>= shift;
+		octaves += shift;
+	}
+	return 8 * octaves + duration_ns;
+}
+
+GLOBAL int record_span(u64 path, u64 bucket, u64 duration_ns, u64 bytes, u64 half)
+{
+	struct span_key key = { path, bucket };
+	struct span_sums *sums;
+
+	if (half) { /* two calls, as in open_account */
+		sums = bpf_map_lookup_elem(&zone_spans_1, &key);
+		BARRIER();
+	} else {
+		sums = bpf_map_lookup_elem(&zone_spans_0, &key);
+		KEEP(sums);
+	}
+	if (!sums) {
+		void *map = half ? (void *)&zone_spans_1 : (void *)&zone_spans_0;
+		struct span_sums first = { .min_ns = duration_ns };
+
+		bpf_map_update_elem(map, &key, &first, UPDATE_IF_ABSENT);
+		sums = bpf_map_lookup_elem(map, &key);
+		if (!sums) {
+			count_loss(LOST_ZONE_SPANS);
+			return 0;
+		}
+	}
+	ATOMIC_ADD(sums->count, 1);
+	ATOMIC_ADD(sums->wall_ns, duration_ns);
+	if (bytes)
+		ATOMIC_ADD(sums->bytes, bytes);
+	if (duration_ns < sums->min_ns)
+		sums->min_ns = duration_ns;
+	if (duration_ns > sums->max_ns)
+		sums->max_ns = duration_ns;
+	return 0;
+}
+
+INLINE void record_end(struct open_zone *zone, struct zone_call *call, int is_finished)
+{
+	u64 duration_ns = call->now_ns > zone->begin_ns ? call->now_ns - zone->begin_ns : 0;
+
+	if (!zone->begin_ns)
+		return;
+	if (is_finished)
+		record_span(zone->path, duration_bucket(duration_ns), duration_ns, call->bytes, call->half);
+	else
+		record_span(zone->path, BUCKET_UNFINISHED, duration_ns, 0, call->half);
+}
+
+/* The depth of the innermost zone with this token; 0 if there is none. */
+GLOBAL u64 find_zone(struct zone_stack *stack, u64 token)
+{
+	if (!stack)
+		return 0;
+	for (u64 i = 0; i <= MAX_ZONE_DEPTH; i++) {
+		u64 depth = ONCE(stack->depth) - i;
+		struct open_zone *zone = zone_at(stack, depth - 1);
+
+		if (!zone)
+			break;
+		if (zone->token == token)
+			return depth;
+	}
+	return 0;
+}
+
+/* Returns 0 at the top of the stack. */
+GLOBAL int move_zone_down(struct zone_stack *stack, u64 index)
+{
+	if (!stack || index >= stack->depth)
+		return 0;
+	struct open_zone *zone = zone_at(stack, index), *below = zone_at(stack, index - 1);
+
+	if (zone && below)
+		*below = *zone;
+	return 1;
+}
+
+/* Handles and generators may leave in any order. */
+GLOBAL int remove_zone(struct zone_stack *stack, u64 depth)
+{
+	if (!stack)
+		return 0;
+	for (int i = 0; i < MAX_ZONE_DEPTH && depth < stack->depth && move_zone_down(stack, depth + i); i++)
+		;
+	stack->depth--;
+	stack->too_deep = 0;
+	return 0;
+}
+
+/* Gives up the innermost zone, unless it is outside `depth` or something may still end it. */
+GLOBAL int abandon_zone(struct zone_stack *stack, struct zone_call *call, u64 depth, int even_with_token)
+{
+	if (!stack || !call || stack->depth <= depth)
+		return 0;
+	struct open_zone *zone = innermost_zone(stack);
+
+	if (!zone || (zone->token && !even_with_token))
+		return 0;
+	record_end(zone, call, 0);
+	stack->depth--;
+	stack->too_deep = 0;
+	return 1;
+}
+
+GLOBAL int abandon_zones(struct zone_stack *stack, struct zone_call *call, u64 depth, int even_with_token)
+{
+	for (int i = 0; i <= MAX_ZONE_DEPTH && abandon_zone(stack, call, depth, even_with_token); i++)
+		;
+	return 0;
+}
+
+INLINE struct open_zone *push_zone(struct zone_stack *stack)
+{
+	struct open_zone *zone = zone_at(stack, stack->depth);
+
+	if (zone)
+		stack->depth++;
+	return zone;
+}
+
+/* Stores the draft as a new path. Returns whether the path is there now. */
+INLINE int add_path(struct zone_stack *stack, u64 path)
+{
+	bpf_map_update_elem(&zone_paths, &path, &stack->draft, UPDATE_IF_ABSENT);
+	state.has_zones = 1;
+	return bpf_map_lookup_elem(&zone_paths, &path) != NULL;
+}
+
+/* The child of the innermost zone that takes what is past a limit. 0 if that is the zone itself. */
+GLOBAL u64 other_path(struct zone_stack *stack)
+{
+	if (!stack)
+		return 0;
+	struct open_zone *parent = innermost_zone(stack);
+	u64 parent_path = parent ? parent->path : 0, path = child_path(parent_path, OTHER_NAME);
+
+	if (parent && parent->is_other)
+		return 0;
+	stack->draft.parent = parent_path;
+	stack->draft.given_name = OTHER_NAME;
+	return bpf_map_lookup_elem(&zone_paths, &path) || add_path(stack, path) ? path : 0;
+}
+
+/* Another program's begin probe may get no end, as when an error jumps out of the span. */
+GLOBAL int abandon_earlier_attempt(struct zone_stack *stack, struct zone_call *call, struct task_state *known,
+				   struct cpu_state *cpu)
+{
+	if (!stack || !call || !known || !cpu)
+		return 0;
+	u64 depth = find_zone(stack, call->token);
+	struct open_zone *earlier = zone_at(stack, depth - 1);
+
+	/* A recursion would be further down the call stack. */
+	if (!earlier || earlier->stack_pointer > call->stack_pointer)
+		return 0;
+	begin_writing(known, cpu);
+	call->half = known->half;
+	call->now_ns = bpf_ktime_get_ns();
+	record_end(earlier, call, 0);
+	remove_zone(stack, depth);
+	end_writing(known, cpu);
+	return 0;
+}
+
+GLOBAL int begin_zone(struct zone_stack *stack, struct zone_call *call)
+{
+	if (!stack || !call)
+		return 0;
+	struct open_zone *parent = innermost_zone(stack);
+	u64 parent_path = parent ? parent->path : 0, path = call->path;
+
+	if (parent && call->name && parent->name == call->name) {
+		record_span(parent_path, BUCKET_RECURSED, 0, 0, call->half);
+		/* The end of a token that was never stacked does nothing. */
+		if (call->is_unique)
+			return 0;
+		if (parent->token == call->token) {
+			parent->repeats++;
+			return 0;
+		}
+		path = 0;
+	} else if (stack->depth >= MAX_ZONE_DEPTH || !path) {
+		count_loss(stack->depth >= MAX_ZONE_DEPTH ? LOST_ZONE_DEPTH : LOST_ZONE_NAMES);
+		path = stack->depth > MAX_ZONE_DEPTH ? 0 : other_path(stack);
+	}
+	struct open_zone *zone = push_zone(stack);
+	if (!zone) {
+		stack->too_deep += !call->is_unique;
+		return 0;
+	}
+	/* With no path of its own, it only holds a place for its end. */
+	zone->path = path ?: parent_path;
+	zone->begin_ns = path ? call->now_ns : 0;
+	zone->is_other = path ? path != call->path : parent && parent->is_other;
+	zone->name = call->name;
+	zone->token = call->token;
+	zone->stack_pointer = call->stack_pointer;
+	zone->repeats = 0;
+	return 0;
+}
+
+GLOBAL int end_zone(struct zone_stack *stack, struct zone_call *call, int is_cancelled)
+{
+	if (!stack || !call)
+		return 0;
+	if (stack->too_deep && !call->is_unique) {
+		stack->too_deep--;
+		return 0;
+	}
+	u64 depth = find_zone(stack, call->token);
+	struct open_zone *zone = zone_at(stack, depth - 1);
+
+	if (zone && zone->repeats) {
+		zone->repeats--;
+	} else if (zone) {
+		if (!is_cancelled)
+			record_end(zone, call, 1);
+		if (call->is_unique && depth < stack->depth)
+			abandon_zones(stack, call, depth, 0);
+		remove_zone(stack, depth);
+	} else if (call->is_unique) {
+		struct suspended_key key = { call->process, call->token };
+		struct open_zone *suspended = bpf_map_lookup_elem(&suspended_zones, &key);
+
+		if (suspended) {
+			record_end(suspended, call, 1);
+			bpf_map_delete_elem(&suspended_zones, &key);
+		}
+	} else if (!call->may_have_missed_begins) {
+		count_loss(LOST_ZONE_ENDS);
+	}
+	return 0;
+}
+
+GLOBAL int suspend_zone(struct zone_stack *stack, struct zone_call *call)
+{
+	if (!stack || !call)
+		return 0;
+	u64 depth = find_zone(stack, call->token);
+	struct open_zone *zone = zone_at(stack, depth - 1);
+	struct suspended_key key = { call->process, call->token };
+
+	if (!zone)
+		return 0;
+	zone->suspended_ns = call->now_ns;
+	if (bpf_map_update_elem(&suspended_zones, &key, zone, 0)) {
+		count_loss(LOST_SUSPENDED_ZONES);
+		record_end(zone, call, 0);
+	}
+	remove_zone(stack, depth);
+	return 0;
+}
+
+GLOBAL int resume_zone(struct zone_stack *stack, struct zone_call *call)
+{
+	if (!stack || !call)
+		return 0;
+	struct suspended_key key = { call->process, call->token };
+	struct open_zone *suspended = bpf_map_lookup_elem(&suspended_zones, &key);
+
+	if (!suspended)
+		return 0;
+	struct open_zone *zone = push_zone(stack);
+	if (!zone) {
+		count_loss(LOST_ZONE_DEPTH);
+		return 0;
+	}
+	*zone = *suspended;
+	bpf_map_delete_elem(&suspended_zones, &key);
+	return 0;
+}
+
+/* At an exec, an exit or the end of the trace. */
+INLINE void abandon_all_zones(struct task_state *known, struct task_struct *task, u64 now_ns, u64 half)
+{
+	struct zone_stack *stack = known->key.zone ? bpf_task_storage_get(&zone_stacks, task, NULL, 0) : NULL;
+	struct zone_call call = { .now_ns = now_ns, .half = half };
+
+	if (stack)
+		abandon_zones(stack, &call, 0, 1);
+	known->key.zone = 0;
+}

@@ -1,0 +1,22 @@
+"""`jtrace include-dir`."""
+
+import argparse
+import os
+import sys
+
+from jtrace import markers
+
+SUMMARY = "print the folder that holds jtrace.h"
+EXAMPLES = """\
+examples:
+  cc -I"$(jtrace include-dir)" app.c"""
+
+
+def add_arguments(_parser: argparse.ArgumentParser) -> None:
+    """It has none."""
+
+
+def execute(_arguments: argparse.Namespace) -> int:
+    folder = os.path.join(os.path.dirname(os.path.abspath(markers.__file__)), "include")
+    sys.stdout.buffer.write(os.fsencode(folder) + b"\n")
+    return 0

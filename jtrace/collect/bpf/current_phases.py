@@ -1,0 +1,64 @@
+"""The phases that processes are in when a trace begins, from the record that jtrace.h keeps."""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from jtrace.collect.bpf.names import read_memory
+from jtrace.ebpf.records import NAME_BYTES
+from jtrace.kernel.processes import mappings, parent_pid
+from jtrace.symbols.elf import ElfFile
+
+_SECTION = b".jtrace.phase"
+# Every source file that includes the header adds one. The linker uses the first.
+_RECORD = struct.Struct("QQ")
+_MAX_ANCESTORS = 64
+
+
+class CurrentPhase(NamedTuple):
+    name: bytes | None
+    """None before the first marker."""
+    is_inherited: bool = False
+    is_in_doubt: bool = False
+
+
+def record_offset(elf: ElfFile) -> int | None:
+    section = elf.section(_SECTION)
+    return section.offset if section and section.size >= _RECORD.size else None
+
+
+def read_current_phase(pid: int, offsets_by_inode: Mapping[int, int]) -> CurrentPhase | None:
+    """None if the process has no record."""
+    records = []
+    for mapping in mappings(pid):
+        offset = offsets_by_inode.get(mapping.inode)
+        if offset is not None and mapping.is_writable and (address := mapping.address_of(offset)):
+            data = read_memory(pid, address, _RECORD.size)
+            records += [_RECORD.unpack(data)] if data and len(data) == _RECORD.size else []
+    for column, pointers in enumerate(zip(*records, strict=True)):
+        texts = (read_memory(pid, pointer, NAME_BYTES) for pointer in pointers if pointer)
+        if names := {text and text.partition(b"\0")[0] for text in texts}:
+            # Libraries that were loaded apart have a record each, and none says which is newer.
+            is_in_doubt = len(names) > 1 or None in names
+            return CurrentPhase(names.pop(), bool(column), is_in_doubt)
+    return CurrentPhase(None) if records else None
+
+
+def _ancestors(pid: int) -> Iterator[int]:
+    for _ in range(_MAX_ANCESTORS):
+        if not (pid := parent_pid(pid) or 0):
+            return
+        yield pid
+
+
+def phases_under_way(
+    pids: Iterable[int], read: Callable[[int], CurrentPhase | None]
+) -> dict[int, CurrentPhase]:
+    """Leaves out the processes that only follow another one's phases."""
+    found = {pid: phase for pid in pids if (phase := read(pid))}
+    marking = {pid for pid, phase in found.items() if phase.name is not None or phase.is_in_doubt}
+    return {
+        pid: phase
+        for pid, phase in found.items()
+        if not (phase.is_inherited and marking.intersection(_ancestors(pid)))
+    }

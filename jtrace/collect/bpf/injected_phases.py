@@ -1,0 +1,77 @@
+"""Phases that user space learns of and tells the ledger: tokens, and those found under way."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from jtrace.collect.bpf.current_phases import phases_under_way, read_current_phase
+from jtrace.collect.bpf.ledger import Ledger
+from jtrace.collect.bpf.names import PhaseNames
+from jtrace.ebpf.records import Injection, ReservedPhase
+from jtrace.target.token_relay import TokenRelay
+
+_LAUNCHED_COMMAND = 0
+_LAST_TOKENS_WAIT_S = 2.0
+
+
+def inject_phases_under_way(
+    ledger: Ledger,
+    names: PhaseNames,
+    process_by_pid: Mapping[int, int],
+    record_offsets: Mapping[int, int],
+    root_pid: int,
+    start_ns: int,
+) -> Iterator[str]:
+    """Yields notes. The probes are live by now, and a marker that they have seen wins."""
+    read = partial(read_current_phase, offsets_by_inode=record_offsets)
+    for pid, found in phases_under_way(process_by_pid, read).items():
+        if found.is_in_doubt:
+            yield f"The phase that PID {pid} was in is (unknown): its libraries disagree on it."
+            phase: int = ReservedPhase.PHASE_UNKNOWN
+        elif found.name is not None:
+            phase = names.id_for(found.name)
+        elif pid == root_pid:
+            phase = ReservedPhase.PHASE_START
+        else:
+            continue
+        ledger.inject_phase(Injection.INJECT_FOUND, process_by_pid[pid], phase, start_ns)
+        if read(pid) is None:  # it has exited, perhaps before there was a phase to end
+            ledger.inject_phase(Injection.INJECT_END, process_by_pid[pid], 0, start_ns)
+
+
+class TokenInjector:
+    """A thread of its own, as work that is charged before its token arrives stays where it is."""
+
+    def __init__(self, ledger: Ledger, names: PhaseNames, relay: TokenRelay) -> None:
+        self._ledger = ledger
+        self._names = names
+        self._relay = relay
+        self._lost: Counter[str] = Counter()
+        self._reported: Counter[str] = Counter()
+        self._thread = threading.Thread(target=self._run, name="jtrace-tokens", daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        for time_ns, name in self._relay.tokens():
+            phase = self._names.id_for(name.encode(errors="surrogateescape"))
+            if phase == ReservedPhase.PHASE_OTHER:
+                self._lost["phase_names"] += 1
+            self._ledger.inject_phase(Injection.INJECT_TOKEN, _LAUNCHED_COMMAND, phase, time_ns)
+
+    def finish(self, end_ns: int) -> list[str]:
+        """Waits for what the command has written. Returns notes."""
+        self._relay.ask_for_last_tokens()
+        self._thread.join(_LAST_TOKENS_WAIT_S)
+        self.close()
+        self._lost["tokens"] = self._relay.dropped
+        return self._relay.notes(end_ns)
+
+    def take_losses(self) -> Counter[str]:
+        lost = self._lost.copy()
+        new, self._reported = lost - self._reported, lost
+        return new
+
+    def close(self) -> None:
+        self._relay.stop_listening()
+        self._thread.join()

@@ -1,0 +1,77 @@
+"""The part of a window that is about zones."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+from jtrace.collect.bpf.ledger import Ledger
+from jtrace.collect.bpf.marker_cost import marker_costs_ns
+from jtrace.collect.bpf.names import Note, ZonePaths
+from jtrace.ebpf.records import LedgerState, Notice, SpecialBucket
+from jtrace.model.settings import Scope
+from jtrace.model.window import RECURSED, UNFINISHED, SpanGroup, Window
+
+_BUCKETS: dict[int, int] = {
+    SpecialBucket.BUCKET_UNFINISHED: UNFINISHED,
+    SpecialBucket.BUCKET_RECURSED: RECURSED,
+}
+_NOTICES = {
+    Notice.NOTICE_PROFILE_HOOK: (
+        "To follow a zone across a `yield`, Python 3.11 needs its profile hook, which slows the "
+        "thread's Python code while that zone is open. Python 3.12 and later do not."
+    ),
+    Notice.NOTICE_NO_HOOK: (
+        "Another profiler had taken Python's hook, so zones in generators and coroutines were "
+        "also charged for what ran while they were suspended."
+    ),
+}
+_ATTACHED_NOTE = "Zones that were open when the trace began are missing, also from the paths."
+
+
+class ZoneCollector:
+    def __init__(
+        self, ledger: Ledger, given_names: Sequence[str], scope: Scope, note: Note
+    ) -> None:
+        self._ledger = ledger
+        self._is_attached = scope.kind != "launched"
+        self._note = note
+        self._trial = ExitStack()
+        self.paths = ZonePaths(ledger.object.map("zone_paths"), given_names, note)
+
+    def _ended_spans(self, *, is_last: bool) -> Iterator[SpanGroup]:
+        for (path, bucket), sums in self._ledger.drain_spans(is_last=is_last):
+            yield SpanGroup(self.paths.path(path), _BUCKETS.get(bucket, int(bucket)), *sums)
+
+    def _never_resumed(self, window: Window, *, is_last: bool) -> Iterator[SpanGroup]:
+        exited = {account.process.id for account in window.accounts if account.process.exited}
+        if not (exited or is_last):
+            return
+        for process, zone in self._ledger.take_suspended_zones(None if is_last else exited):
+            end_ns = zone.suspended_ns if process in exited else window.end_ns
+            if zone.begin_ns:
+                wall_ns = max(0, end_ns - zone.begin_ns)
+                yield SpanGroup(self.paths.path(zone.path), UNFINISHED, 1, wall_ns, 0, 0)
+
+    def complete(self, window: Window, state: LedgerState, *, is_last: bool) -> Window:
+        if not state.has_zones:
+            return window
+        groups = (
+            *self._ended_spans(is_last=is_last),
+            *self._never_resumed(window, is_last=is_last),
+        )
+        open_zones = sum(group.spans for group in groups if group.bucket == UNFINISHED)
+        origins = self.paths.take_new_origins()
+        if origins and self._is_attached:
+            self._note(_ATTACHED_NOTE)
+        for notice, text in _NOTICES.items():
+            if state.notices >> notice & 1:
+                self._note(text)
+        traps = self.paths.traps if is_last else ()
+        return window._replace(
+            zone_spans=groups,
+            zone_origins=origins,
+            marker_costs_ns=marker_costs_ns(self._ledger, traps, self._trial),
+            lost={**window.lost, "open_zones": open_zones} if open_zones else window.lost,
+        )
+
+    def close(self) -> None:
+        self._trial.close()
