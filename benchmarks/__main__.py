@@ -5,10 +5,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import probe_delay, startup, switch_cost
+from benchmarks import markers, probe_delay, startup, switch_cost
 from jtrace.kernel.topology import cpu_identity
 
-BENCHMARKS = {"switch": switch_cost.main, "startup": startup.main, "probes": probe_delay.main}
+BENCHMARKS = {
+    "switch": switch_cost.main,
+    "startup": startup.main,
+    "probes": probe_delay.main,
+    "markers": markers.main,
+}
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"unknown benchmark {unknown.pop()!r}; choose from {', '.join(BENCHMARKS)}")

@@ -226,7 +226,8 @@ GLOBAL int close_task(struct task_state *known, int process_ended, u64 now_ns)
 
 		if (account)
 			account->exited = 1;
-		if (state.timelines_created)
+		/* The root's last phase runs on for the moment that the trace takes to end. */
+		if (state.timelines_created && !(config.root_pid && known->key.pid == config.root_pid))
 			end_timeline(known->key.process, now_ns);
 	}
 	leave_timeline(known);

@@ -41,7 +41,11 @@ fi
 if [ "$purpose" = test ]; then
 	has git || need git "a test installs jtrace from a git URL"
 	has readelf || need binutils "readelf checks jtrace's reading of markers"
-	has pgbench && { has initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; } ||
+	has g++ || need g++ "jtrace.h is tested in C++"
+	has clang || need clang "and with clang"
+	has bpftrace || need bpftrace "another tracer must see jtrace's markers"
+	has rustc || need rustc "compiles the Rust example"
+	has pgbench || ls /usr/lib/postgresql/*/bin/pgbench >/dev/null 2>&1 ||
 		need postgresql "a real server to trace (the package also starts one of its own, on loopback)"
 fi
 if [ "$purpose" = bench ] && ! has perf; then
@@ -70,7 +74,7 @@ fi
 # Installing compiles the C files, so it is repeated whenever they change.
 wanted=$(cat pyproject.toml setup.py ebpf/*.[ch] jtrace/markers/*.[ch] jtrace/markers/include/*.h | cksum)
 extras=
-[ "$purpose" != test ] || extras='[dev]'
+[ "$purpose" = run ] || extras='[dev]'
 [ -x .venv/bin/pip ] || "$python" -m venv --clear .venv
 case "$(cat .venv/installed 2>/dev/null)" in
 "$wanted$extras" | "${wanted}[dev]") [ -e ebpf/ledger.bpf.o ] && up_to_date=1 ;;

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from support.machine import cgroup_mount, require_kernel
-from support.running import started, wait_until
+from support.running import jtrace, started, wait_until
 
 set_hypothesis_home_dir(Path(tempfile.gettempdir()) / f"jtrace-hypothesis-{os.geteuid()}")
 settings.register_profile(
@@ -61,6 +61,16 @@ def build(public_folder):
 @pytest.fixture(scope="session")
 def actor(build):
     return build("actor", "-DMARKERS")
+
+
+@pytest.fixture(scope="session")
+def include_flag():
+    return "-I" + jtrace("include-dir").stdout.removesuffix("\n")
+
+
+@pytest.fixture(scope="session")
+def zoned_actor(build, include_flag):
+    return build("actor", "-DHEADER", include_flag)
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from jtrace.kernel.syscalls import syscall
 
 BTF_PATH = "/sys/kernel/btf/vmlinux"
 
-_KPROBE = 2
+KPROBE = 2
 _RAW_TRACEPOINT = 17
 _SLEEPABLE = 1 << 4
 
@@ -21,7 +21,7 @@ def _instruction(code: int, registers: int = 0, offset: int = 0, constant: int =
     return struct.pack("BBhi", code, registers, offset, constant)
 
 
-_RETURN_ZERO = _instruction(0xB7) + _instruction(0x95)
+RETURN_ZERO = _instruction(0xB7) + _instruction(0x95)
 _FETCH_AND_ADD = (
     _instruction(0x7A, 0x0A, -8)  # stack[-8] = 0
     + _instruction(0xB7, 0x01)  # r1 = 0
@@ -45,7 +45,7 @@ class BpfFeatures(NamedTuple):
 
 def _refusal(kind: int, code: bytes, flags: int = 0) -> str | None:
     try:
-        os.close(bpf_syscall.load_program(kind, code + _RETURN_ZERO, flags=flags))
+        os.close(bpf_syscall.load_program(kind, code + RETURN_ZERO, flags=flags))
     except RefusedProgramError as error:
         return str(error.strerror)
     return None
@@ -54,7 +54,7 @@ def _refusal(kind: int, code: bytes, flags: int = 0) -> str | None:
 def _has_multi_uprobes() -> bool:
     try:
         program = bpf_syscall.load_program(
-            _KPROBE, _RETURN_ZERO, attach_type=bpf_syscall.ATTACH_UPROBE_MULTI
+            KPROBE, RETURN_ZERO, attach_type=bpf_syscall.ATTACH_UPROBE_MULTI
         )
     except RefusedProgramError:
         return False
@@ -96,7 +96,7 @@ def require_btf() -> None:
 def probe_features() -> BpfFeatures:
     try:
         return BpfFeatures(
-            sleepable_uprobes=_refusal(_KPROBE, b"", _SLEEPABLE) is None,
+            sleepable_uprobes=_refusal(KPROBE, b"", _SLEEPABLE) is None,
             multi_uprobes=_has_multi_uprobes(),
             fetch_atomics=_refusal(_RAW_TRACEPOINT, _FETCH_AND_ADD) is None,
             counter_times=_has_counter_times(),

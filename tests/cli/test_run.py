@@ -188,7 +188,7 @@ class TestUnderSudo:
 
 
 def test_python_m_loads_nothing_from_the_working_folder(tmp_path):
-    for module in ("argparse", "json", "socket", "ctypes"):
+    for module in ("argparse", "json", "socket", "ctypes", "opcode", "__future__"):
         Path(tmp_path, f"{module}.py").write_text("raise SystemExit('planted code ran')")
     command = [sys.executable, "-m", "jtrace", "run", "--json", os.devnull, "--", "true"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

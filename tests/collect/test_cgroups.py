@@ -1,27 +1,20 @@
-import glob
 import json
-import os
-import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from support.machine import NOBODY
 from support.running import (
     JTRACE,
     attached,
     by_name,
     has_note,
-    losses,
     near,
     release,
     script,
     started,
     trace,
-    wait_until,
 )
 
 pytestmark = pytest.mark.usefixtures("kernel")
@@ -29,10 +22,6 @@ pytestmark = pytest.mark.usefixtures("kernel")
 
 def cpu_by_cgroup(report):
     return {cgroup["path"]: cgroup["cpu_s"] for cgroup in report["cgroups"]}
-
-
-def usage_s(cgroup):
-    return int(cgroup.joinpath("cpu.stat").read_text().split()[1]) / 1e6
 
 
 def test_work_follows_a_process_from_cgroup_to_cgroup(plain_actor, new_cgroup):
@@ -119,42 +108,3 @@ def test_pids_are_those_of_the_tracers_namespace(plain_actor):
     )
     pid, report = result.stdout.splitlines()
     assert [process["pid"] for process in json.loads(report)["processes"]] == [int(pid)]
-
-
-@pytest.fixture
-def postgres(new_cgroup, public_folder):
-    """A server in a cgroup of its own, on a Unix socket only."""
-    installed = glob.glob("/usr/lib/postgresql/*/bin/initdb") or [shutil.which("initdb")]
-    programs = Path(max(installed)).resolve().parent
-    cgroup, folder = new_cgroup(), Path(tempfile.mkdtemp(dir=public_folder))
-    os.chown(folder, NOBODY, NOBODY)
-    as_nobody = {"user": NOBODY, "group": NOBODY, "cwd": folder}
-    initdb = [programs / "initdb", "--no-sync", "--no-locale", "-U", "bench", "data"]
-    subprocess.run(initdb, check=True, capture_output=True, **as_nobody)
-    server = [programs / "postgres", "-D", "data", "-k", folder, "-h", "", "-F"]
-    gate = ["sh", "-c", 'read go; exec "$@"', "sh"]
-    with started(*gate, *server, stderr=subprocess.DEVNULL, **as_nobody) as process:
-        (cgroup / "cgroup.procs").write_text(str(process.pid))
-        process.stdin.write("\n")
-        process.stdin.flush()
-        client = [programs / "pgbench", "-h", folder, "-U", "bench", "postgres"]
-        try:
-            wait_until(lambda: not subprocess.run([*client, "-i"], capture_output=True).returncode)
-            yield cgroup, client
-        finally:
-            process.send_signal(signal.SIGINT)  # its children have sessions of their own
-            process.wait(60)
-
-
-def test_postgres_under_pgbench_matches_its_cgroup(postgres):
-    cgroup, pgbench = postgres
-    with attached("--cgroup", cgroup) as tracer:
-        before_s = usage_s(cgroup)
-        for mode in ([], ["--connect"]):  # the second forks a back end for each transaction
-            subprocess.run([*pgbench, "-c", "4", "-T", "2", *mode], check=True, capture_output=True)
-        used_s = usage_s(cgroup) - before_s
-        report = tracer.report(signal.SIGINT)
-    assert used_s > 0.5
-    assert report["total"]["cpu_s"] == pytest.approx(used_s, rel=0.02)
-    assert {process["name"] for process in report["processes"]} == {"postgres"}
-    assert not losses(report)

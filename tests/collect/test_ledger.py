@@ -9,7 +9,7 @@ import pytest
 from jtrace.collect.bpf import collector
 from jtrace.kernel.bpf_features import probe_features
 from jtrace.model.rollup import Rollup
-from jtrace.model.settings import Settings
+from jtrace.model.settings import FunctionZone, Settings
 from jtrace.target.launch import LaunchedCommand
 from jtrace.tracer import Tracer
 from jtrace.workflows.live import LiveFeed
@@ -34,9 +34,9 @@ def trace_here(command, inspect=None, **settings):
 
 
 @pytest.mark.parametrize(
-    "lack", ["sleepable_uprobes", "multi_uprobes", "fetch_atomics", "counter_times"]
+    "lack", ["sleepable_uprobes", "multi_uprobes", "fetch_atomics", "counter_times", "call_probes"]
 )
-def test_each_fallback_gives_the_same_figures(monkeypatch, build, actor, lack):
+def test_each_fallback_gives_the_same_figures(monkeypatch, build, actor, zoned_actor, lack):
     features = probe_features()._replace(**{lack: False})
     monkeypatch.setattr(collector, "probe_features", lambda: features)
 
@@ -50,11 +50,20 @@ def test_each_fallback_gives_the_same_figures(monkeypatch, build, actor, lack):
     report = trace_here([build("awkward_names"), "linger"])
     assert [phase.name for phase in report.phases][1:3] == ["untouched", "straddling"]
 
+    zones = (FunctionZone("touch_memory"),)
+    text = "zone outer [ repeat 3 [ touch 1 ] sleep 0.1 ]"
+    report = trace_here(script(zoned_actor, text), function_zones=zones, events=("page-faults",))
+    outer, inner = report.zones
+    assert (outer.spans, inner.path, inner.spans) == (1, ("outer", "touch_memory"), 3)
+    assert inner.metrics.counters["page-faults"] == pytest.approx(768, abs=5)
+
 
 def test_nothing_stays_in_the_maps_for_processes_that_are_gone(actor):
     def inspect(ledger):
         assert ledger.state().timelines_created == 3001
-        for name in ("timelines", "accounts_0", "accounts_1"):
+        timelines = ledger.object.map("timelines").batches(delete=False)
+        assert sum(len(keys) // 8 for keys, _ in timelines) == 1  # the root's
+        for name in ("accounts_0", "accounts_1"):
             assert not any(keys for keys, _ in ledger.object.map(name).batches(delete=False)), name
 
     # More marking processes than the map of timelines could hold at once.

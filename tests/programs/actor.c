@@ -1,5 +1,6 @@
 /*
- * Acts out its arguments, from left to right. Built with -DMARKERS, it can mark phases.
+ * Acts out its arguments, from left to right. Built with -DMARKERS, it can mark phases, and
+ * with -DHEADER, phases and zones through jtrace.h.
  * `fork [ ... ]` and `thread [ ... ]` act out the bracketed part aside; `join` waits for those.
  */
 #define _GNU_SOURCE
@@ -24,6 +25,9 @@ __attribute__((noinline)) static void phase(const char *name)
 {
 	DTRACE_PROBE1(jtrace, phase, name);
 }
+#elif defined(HEADER)
+#include <jtrace.h>
+#define phase JTRACE_PHASE
 #else
 static void phase(const char *name)
 {
@@ -42,7 +46,7 @@ static char **after_brackets(char **word)
 	}
 }
 
-static void touch_memory(size_t bytes, int keep)
+__attribute__((noipa)) static void touch_memory(size_t bytes, int keep)
 {
 	char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -90,6 +94,32 @@ static void *act(void *script)
 			char name[32];
 			for (int i = 0, count = NUMBER; i < count; i++)
 				phase((sprintf(name, "phase-%d", i), name));
+#ifdef HEADER
+		} else if (IS("literal-phase")) {
+			JTRACE_PHASE("literal");
+		} else if (IS("scratch-phase")) {
+			char name[32];
+			JTRACE_PHASE(strcpy(name, *word++));
+			explicit_bzero(name, sizeof(name));
+		} else if (IS("zone") || IS("bytes")) {
+			const char *name = *word++;
+			JTRACE_ZONE_BYTES(name, IS("bytes") ? NUMBER : 0);
+			act(word + 1);
+			word = after_brackets(word);
+		} else if (IS("begin")) {
+			JTRACE_ZONE_BEGIN(*word++);
+		} else if (IS("null-begin")) {
+			JTRACE_ZONE_BEGIN(NULL);
+		} else if (IS("end")) {
+			JTRACE_ZONE_END();
+		} else if (IS("numbered-zones")) {
+			char name[32];
+			for (int i = 0, count = NUMBER; i < count; i++) {
+				JTRACE_ZONE((sprintf(name, "zone-%d", i), name));
+			}
+#endif
+		} else if (IS("print")) { /* through stdio, which buffers */
+			puts(*word++);
 		} else if (IS("burn")) {
 			burn(NUMBER);
 		} else if (IS("spin")) { /* no system calls, so the scheduler's figure goes stale */

@@ -31,3 +31,7 @@ def two_cpus():
     if len(cpus) < 2:
         pytest.skip("needs two CPUs")
     return cpus[:2]
+
+
+def usage_s(cgroup):
+    return int(cgroup.joinpath("cpu.stat").read_text().split()[1]) / 1e6

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,6 +38,13 @@ def checked(report):
             if total[key] is not None:
                 parts = sum(row[key] for row in report[table])
                 assert parts == pytest.approx(total[key], abs=1e-6), (table, key)
+    zones = by_path(report)
+    inside_s = Counter()
+    for zone in zones.values():
+        inside_s["/".join(zone["path"][:-1])] += zone["cpu_s"]
+    for path, zone in zones.items():
+        assert zone["self_cpu_s"] + inside_s[path] == pytest.approx(zone["cpu_s"], abs=1e-6), path
+    assert sum(zone["self_cpu_s"] for zone in zones.values()) <= total["cpu_s"] + 1e-6
     energy = report["energy"]
     if energy and energy["machine_j"] is not None:
         parts = sum(energy[f"{part}_j"] for part in ("idle", "target", "others", "unattributed"))
@@ -47,6 +55,14 @@ def checked(report):
 
 def by_name(rows, key="name"):
     return {row[key]: row for row in rows}
+
+
+def by_path(report):
+    return {"/".join(zone["path"]): zone for zone in report["zones"]}
+
+
+def zone_figures(report, key):
+    return {path: zone[key] for path, zone in by_path(report).items()}
 
 
 def losses(report):

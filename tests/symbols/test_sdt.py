@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jtrace.collect.bpf.marker_sites import find_sites
+from jtrace.collect.bpf.marker_sites import marker_sites
 from jtrace.symbols.elf import ElfError, ElfFile
-from jtrace.symbols.operands import MACHINE_ARM64, MACHINE_X86_64, Operand, first_pointer
+from jtrace.symbols.operands import MACHINE_ARM64, MACHINE_X86_64, Operand, read_operands
 from jtrace.symbols.sdt import read_probes
 
 
@@ -22,7 +22,7 @@ def test_notes_are_read_as_readelf_reads_them(build, flags):
         r"Provider: jtrace\s+Name: (\w+)\s+Location: (\w+),.*\s+Arguments: (.*)", listing
     )
     with program.open("rb") as file:
-        probes = read_probes(ElfFile(file.fileno()), "jtrace")
+        probes = read_probes(ElfFile(file.fileno()))
     assert len(probes) == 6
     assert [(p.name, f"{p.address:#018x}", p.arguments) for p in probes] == expected
     code = program.read_bytes()
@@ -55,7 +55,15 @@ def test_notes_are_read_as_readelf_reads_them(build, flags):
     ],
 )
 def test_operands(text, machine, operand):
-    assert first_pointer(text, machine) == operand
+    assert [*read_operands(text, machine), None][0] == operand
+
+
+def test_every_argument_is_read():
+    assert read_operands("8@[sp, 16] 4@x2 8@x3", MACHINE_ARM64) == [
+        Operand(True, 31, 16),
+        None,
+        Operand(False, 3),
+    ]
 
 
 @given(
@@ -63,7 +71,7 @@ def test_operands(text, machine, operand):
     st.sampled_from([MACHINE_X86_64, MACHINE_ARM64]),
 )
 def test_any_text_is_an_operand_or_none(text, machine):
-    assert isinstance(first_pointer(text, machine), Operand | None)
+    assert all(isinstance(found, Operand | None) for found in read_operands(text, machine))
 
 
 @settings(max_examples=400)
@@ -77,9 +85,11 @@ def test_a_damaged_file_gives_sites_or_an_elf_error(library, data):
     fd = os.memfd_create("damaged")
     try:
         os.write(fd, content[: data.draw(st.none() | st.integers(0, len(content)))])
-        sites, _ = find_sites(ElfFile(fd))
+        elf = ElfFile(fd)
+        sites, _ = marker_sites(elf, read_probes(elf), zones=True, call_probes=True)
+        elf.is_program(), list(elf.symbols()), elf.mentions_symbol(b"work")
     except ElfError:
         return
     finally:
         os.close(fd)
-    assert all(0 <= word < 2**64 for site in sites for word in site)
+    assert all(0 <= word < 2**64 for site in sites for word in site[:2])
