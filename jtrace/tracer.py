@@ -9,13 +9,15 @@ from typing import Protocol
 
 from jtrace.collect.bpf.collector import BpfCollector
 from jtrace.collect.protocol import Collector
+from jtrace.collect.sensors_only import SensorsOnly
 from jtrace.errors import JtraceError
 from jtrace.kernel import topology
 from jtrace.model.attribute import State, attribute
 from jtrace.model.estimate import choose_power_model
 from jtrace.model.rollup import Step
-from jtrace.model.settings import MIN_INTERVAL_S, Settings, Setup
-from jtrace.model.window import START_PHASE, UNKNOWN
+from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, Setup
+from jtrace.model.window import START_PHASE, UNKNOWN, Window
+from jtrace.sensors.gauge_set import GaugeSet
 from jtrace.sensors.host import describe_host
 from jtrace.sensors.powercap import Powercap
 from jtrace.sensors.protocol import EnergySensor
@@ -28,6 +30,9 @@ _SHORTEST_WINDOW_NS = round(MIN_INTERVAL_S * 1e9)
 _IDLE_SAMPLE_S = 0.1
 # A parent learns of an exit just before the dead task's last switch.
 _LAST_SWITCH_WAIT_NS = 50_000_000
+# Gauges bracket the trace, unless they take longer than this.
+_OUTER_GAUGE_WAIT_S = 0.25
+_RESTART_GAUGE_WAIT_S = 0.005
 _NEVER_NS = 2**63
 
 
@@ -54,45 +59,78 @@ def _open_sensor(settings: Settings) -> EnergySensor | None:
         return None
 
 
+def _longest_window_ns(settings: Settings, sensor: EnergySensor | None) -> int:
+    longest_s = MAX_INTERVAL_S if settings.backend == "none" else _LONGEST_WINDOW_S
+    if sensor:
+        longest_s = min(longest_s, sensor.longest_interval_s / 2)
+    return round(max(MIN_INTERVAL_S, longest_s) * 1e9)
+
+
+def _with_counters(setup: Setup, settings: Settings, collector: BpfCollector) -> Setup:
+    # A default event that the machine lacks is no news.
+    unavailable = collector.events.unavailable if settings.events else {}
+    notes = [f"{name} is not counted: {why}." for name, why in unavailable.items()]
+    if collector.events.counted and not collector.features.counter_times:
+        notes.append(
+            "This kernel does not tell BPF when counters share the PMU. If they did, the "
+            "counts are too low; compare with `perf stat`."
+        )
+    return setup._replace(
+        backend="bpf",
+        counted_events=tuple(event.name for event in collector.events.counted),
+        unavailable_events=tuple(unavailable),
+        notes=(*setup.notes, *notes),
+    )
+
+
+def _from_the_start(window: Window) -> Window:
+    """Gives the phase before the first marker the name that it has in a launched command."""
+    return window._replace(
+        accounts=tuple(
+            a._replace(phase=START_PHASE) if a.phase == UNKNOWN else a for a in window.accounts
+        ),
+        spans=tuple(
+            s._replace(phase=START_PHASE) if s.phase == UNKNOWN else s for s in window.spans
+        ),
+    )
+
+
 class Tracer:
-    def __init__(self, settings: Settings, target: Target) -> None:
+    """With `target_waits`, the target itself asked for the trace, and rests until it is live."""
+
+    def __init__(self, settings: Settings, target: Target, *, target_waits: bool = False) -> None:
         self._settings = settings
         self._target = target
+        self._renames_initial_phase = target_waits
+        self._sees_the_start = target_waits or target.scope.kind == "launched"
         self._sensor = _open_sensor(settings)
-        collector = BpfCollector(settings, target)
-        self._collector: Collector = collector
-        self.setup = self._describe(collector)
+        self.setup = self._describe()
+        self._collector: Collector
+        if settings.backend == "none":
+            self._collector = SensorsOnly()
+        else:
+            self._collector = collector = BpfCollector(settings, target)
+            self.setup = _with_counters(self.setup, settings, collector)
+        self._gauges = GaugeSet(settings, target.scope)
         self._state = State()
         self._end_ns = 0
         self._root_is_closed = False
-        longest_s = self._sensor.longest_interval_s if self._sensor else _LONGEST_WINDOW_S
-        self._longest_window_ns = round(
-            max(MIN_INTERVAL_S, min(longest_s, _LONGEST_WINDOW_S)) * 1e9
-        )
+        self._is_hurried = False
+        self._longest_window_ns = _longest_window_ns(settings, self._sensor)
 
-    def _describe(self, collector: BpfCollector) -> Setup:
+    def _describe(self) -> Setup:
         cpus = topology.read_topology(self._settings.sysfs)
         cpuinfo = topology.cpu_identity()
-        # A default event that the machine lacks is no news.
-        unavailable = collector.events.unavailable if self._settings.events else {}
-        notes = [f"{name} is not counted: {why}." for name, why in unavailable.items()]
-        if collector.events.counted and not collector.features.counter_times:
-            notes.append(
-                "This kernel does not tell BPF when counters share the PMU. If they did, the "
-                "counts are too low; compare with `perf stat`."
-            )
         return Setup(
             host=describe_host(cpus, cpuinfo),
-            backend="bpf",
-            initial_phase=START_PHASE if self._target.scope.kind == "launched" else UNKNOWN,
+            backend="none",
+            initial_phase=START_PHASE if self._sees_the_start else UNKNOWN,
             energy=self._settings.energy,
             power_model=choose_power_model(cpuinfo),
             domains=self._sensor.domains if self._sensor else (),
             cpus_by_package=Counter(cpu.package for cpu in cpus),
-            counted_events=tuple(event.name for event in collector.events.counted),
-            unavailable_events=tuple(unavailable),
             has_io=os.path.exists("/proc/self/io"),
-            notes=(*self._target.notes, *notes),
+            notes=(*self._settings.notes, *self._target.notes),
             unix_offset_ns=time.time_ns() - time.monotonic_ns(),
         )
 
@@ -100,9 +138,18 @@ class Tracer:
         self, *, warm_up: bool = False, ends_interval: bool = False, is_last: bool = False
     ) -> Step:
         self._end_ns = time.monotonic_ns()
+        self._is_hurried = False
         readings = self._sensor.read(self._end_ns) if self._sensor else ()
         window = self._collector.collect(self._end_ns, is_last=is_last)
-        window = window._replace(readings=readings, warm_up=warm_up)
+        if self._renames_initial_phase:
+            window = _from_the_start(window)
+        self._gauges.follow(window.accounts)
+        if not warm_up:
+            self._gauges.refresh(_OUTER_GAUGE_WAIT_S if is_last else 0)
+        gauges, notes = self._gauges.take()
+        window = window._replace(
+            readings=readings, warm_up=warm_up, gauges=gauges, notes=(*window.notes, *notes)
+        )
         attribution, self._state = attribute(self.setup, self._state, window)
         root_pid = self._target.scope.pid
         self._root_is_closed |= any(
@@ -112,11 +159,21 @@ class Tracer:
 
     def warm_up(self) -> list[Step]:
         """Call once, before `steps`. Counting begins as this returns."""
+        self._gauges.refresh(_OUTER_GAUGE_WAIT_S)
         steps = [self._step(warm_up=True)]
-        if self._sensor and self._target.scope.kind == "launched":
+        if self._sensor and self._sees_the_start:
             time.sleep(_IDLE_SAMPLE_S)
-            steps.append(self._step(warm_up=True))
+            steps.append(self.restart())
         return steps
+
+    def restart(self) -> Step:
+        """Between `warm_up` and `steps`: counting begins now instead."""
+        self._gauges.refresh(_RESTART_GAUGE_WAIT_S)
+        return self._step(warm_up=True)
+
+    def hurry(self) -> None:
+        """Closes the open window as soon as a phase's edge would."""
+        self._is_hurried = True
 
     def steps(
         self,
@@ -131,6 +188,7 @@ class Tracer:
             round(first_interval_s * 1e9) if first_interval_s else interval_ns
         )
         self._target.begin()
+        self._gauges.target_began()
         while True:
             longest_end_ns = self._end_ns + self._longest_window_ns
             is_interrupted = self._wait(min(stop_ns, interval_end_ns, longest_end_ns), interrupt)
@@ -158,6 +216,8 @@ class Tracer:
         next_news_ns = self._end_ns + _SHORTEST_WINDOW_NS
         while True:
             now_ns = time.monotonic_ns()
+            if self._is_hurried:
+                until_ns = min(until_ns, self._end_ns + _SHORTEST_WINDOW_NS)
             if now_ns >= next_news_ns and self._collector.take_news() and follows_edges:
                 until_ns = now_ns
             is_resting = now_ns < next_news_ns
@@ -181,4 +241,5 @@ class Tracer:
                 time.sleep(0.0002)
 
     def close(self) -> None:
+        self._gauges.close()
         self._collector.close()

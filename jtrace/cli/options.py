@@ -6,11 +6,14 @@ import os
 from collections.abc import Callable
 
 from jtrace.errors import UsageError
-from jtrace.kernel.event_names import parse_event, split_event_list
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
 from jtrace.target.user import User, invoking_user
+from jtrace.workflows.config import Config, parse_config, parse_events, settings_of, sysfs_root
 
 MAX_DURATION_S = 1e9
+
+# Every tracing command heeds these keys. It heeds the others only if it has their flag.
+_COMMON_KEYS = ("backend", "energy", "events", "interval", "sysfs", "use_root", "zones")
 
 
 def seconds_between(low: float, high: float) -> Callable[[str], float]:
@@ -64,39 +67,81 @@ def add_trace_options(
     parser.add_argument(
         "--energy",
         choices=("auto", "measured", "off"),
-        default="auto",
         help="auto estimates where there is no sensor; measured refuses to (default: auto)",
     )
     parser.add_argument(
         "--interval",
         metavar="SECONDS",
         type=seconds_between(MIN_INTERVAL_S, MAX_INTERVAL_S),
-        default=1.0,
         help="time between readings (default: 1)",
     )
-    parser.add_argument(
-        "--backend", choices=("auto", "bpf"), default="auto", help="how work is counted"
-    )
+    parser.add_argument("--backend", choices=("auto", "bpf"), help="how work is counted")
     add_sysfs_option(parser)
+    parser.add_argument(
+        "-D",
+        "--define",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="a setting by its key, such as interval=100ms; flags override it",
+    )
+    parser.add_argument(
+        "--config", metavar="FILE", help="read settings from a TOML file; -D overrides it"
+    )
 
 
 def sysfs_from(arguments: argparse.Namespace) -> str:
-    sysfs: str = arguments.sysfs or os.environ.get("JTRACE_SYSFS") or "/sys"
-    if not os.path.isdir(sysfs):
-        raise UsageError(
-            f"the sysfs root {sysfs!r} is not a folder",
-            "point --sysfs or JTRACE_SYSFS at a mounted /sys",
-        )
-    return os.path.abspath(sysfs)
+    return sysfs_root(arguments.sysfs)
+
+
+def _definition(text: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise UsageError(f"-D {text!r} has no value", "write KEY=VALUE, as in: -D energy=off")
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return key, value[1:-1] if is_quoted else value
+
+
+def _config_from(arguments: argparse.Namespace) -> Config:
+    config = {}
+    if arguments.config is not None:
+        from jtrace.workflows.config_file import read_config
+
+        config = read_config(arguments.config)
+    config |= parse_config(dict(map(_definition, arguments.define)), "-D")
+    flags = {key: getattr(arguments, key, None) for key in ("backend", "energy", "interval")}
+    flags["sysfs"] = arguments.sysfs or None
+    flags["events"] = None if arguments.event is None else parse_events(arguments.event)
+    return config | {key: value for key, value in flags.items() if value is not None}
+
+
+def _fill_in_flags(arguments: argparse.Namespace, config: Config) -> set[str]:
+    """For the settings that commands read from their own flags. Returns the keys that it knew."""
+    arguments.use_root = arguments.use_root or config.get("use_root", False)
+    heeded = set(_COMMON_KEYS)
+    if hasattr(arguments, "no_hold"):
+        arguments.no_hold = arguments.no_hold or not config.get("hold", True)
+        heeded.add("hold")
+    if hasattr(arguments, "token_pattern"):
+        arguments.tokens = arguments.tokens or config.get("tokens", False)
+        if arguments.token_pattern is None and (arguments.tokens or "tokens" not in config):
+            arguments.token_pattern = config.get("token_pattern")
+        heeded |= {"tokens", "token_pattern"}
+    return heeded
 
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
-    events = None
-    if arguments.event is not None:
-        events = tuple(
-            parse_event(name).name for text in arguments.event for name in split_event_list(text)
-        )
-    return Settings(events, arguments.interval, arguments.energy, sysfs_from(arguments))
+    """Call it first: it also fills in the flags that only -D or --config gave."""
+    config = _config_from(arguments)
+    heeded = _fill_in_flags(arguments, config)
+    # Not an error, so that one file can serve every command and the Python API.
+    notes = [
+        f"The setting {key} has no effect on this command: it is for "
+        + ("the Python API." if key.startswith("sources.") else "`jtrace run`.")
+        for key in config
+        if key not in heeded
+    ]
+    return settings_of(config)._replace(notes=tuple(notes))
 
 
 def user_from(arguments: argparse.Namespace) -> User | None:

@@ -44,6 +44,8 @@ class Attribution(NamedTuple):
     sensor_has_moved: bool
     """A counter that has never moved is no sensor."""
     idle_is_known: bool
+    settled_ns: int = 0
+    """No later row brings energy for work that was done before this time."""
 
 
 class _Claim(NamedTuple):
@@ -143,6 +145,10 @@ def _estimate(setup: Setup, window: Window) -> tuple[Split, list[int]]:
     return Split(model.idle_uj(setup.host.cpus, window.duration_ns), sum(shares), others_uj), shares
 
 
+def _without_usage(account: Account) -> Account:
+    return account._replace(usage=Usage(), peak_rss_bytes=0, marks=0, merged_wall_ns=0)
+
+
 def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, State]:
     readings = {reading.domain: reading.energy_uj for reading in window.readings}
     measured, domains = Split(), {}
@@ -159,7 +165,7 @@ def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, 
             if id(account) in measured_uj:
                 measured_uj[id(account)] += share
             else:
-                late_rows.append(Row(Account(*account[:3], Usage()), share))
+                late_rows.append(Row(_without_usage(account), share))
 
     estimated, estimates = _estimate(setup, window)
     rows = [
@@ -170,5 +176,8 @@ def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, 
     idle_is_known = all(
         domain.idle.watts is not None or not readings.get(name) for name, domain in domains.items()
     )
-    attribution = Attribution((*late_rows, *rows), measured, estimated, has_moved, idle_is_known)
+    settled_ns = window.end_ns - max((domain.waiting_ns for domain in domains.values()), default=0)
+    attribution = Attribution(
+        (*late_rows, *rows), measured, estimated, has_moved, idle_is_known, settled_ns
+    )
     return attribution, State(domains, has_moved)

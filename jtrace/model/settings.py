@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from jtrace.model.estimate import PowerModel
 
 EnergyMode = Literal["auto", "measured", "off"]
+GaugeGroup = Literal["procfs", "cgroups", "machine"]
 
 DEFAULT_TOKEN_PATTERN = "__([A-Z0-9]+(?:_[A-Z0-9]+)*)__"
 MIN_INTERVAL_S = 0.01
@@ -37,6 +38,11 @@ class Settings(NamedTuple):
     usdt_zones: tuple[UsdtZone, ...] = ()
     function_zones: tuple[FunctionZone, ...] = ()
     assume_nothrow: bool = False
+    backend: Literal["auto", "bpf", "none"] = "auto"
+    """With "none", only the sensors are read, which needs no privilege."""
+    gauges: Mapping[GaugeGroup, float | None] = {}
+    """What to read at each window's end, and the seconds between further readings, if any."""
+    notes: tuple[str, ...] = ()
 
 
 class Scope(NamedTuple):

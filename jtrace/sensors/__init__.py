@@ -1,1 +1,1 @@
-"""What the hardware drew."""
+"""What the hardware drew, and the levels and totals that the kernel publishes."""

@@ -1,5 +1,6 @@
 """What the tracing loop needs from a sensor."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from jtrace.model.settings import Domain
@@ -16,3 +17,8 @@ class EnergySensor(Protocol):
 
     def read(self, now_ns: int) -> tuple[EnergyReading, ...]:
         """What each domain drew since the last call. The first call only takes a baseline."""
+
+
+class GaugeSensor(Protocol):
+    def read(self) -> Mapping[str, int | float]:
+        """By the names in model/gauges.py, less those that are unknown just now. May be slow."""

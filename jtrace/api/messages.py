@@ -1,0 +1,107 @@
+"""What a client and its worker tell each other, and how it is framed.
+
+Both ends are the same user's, on a socket pair that no one else holds, so pickle is safe here.
+"""
+
+import pickle
+import struct
+from typing import NamedTuple
+
+from jtrace.errors import JtraceError, LaunchError, UsageError
+from jtrace.model.report import Report
+from jtrace.model.settings import Settings, Setup
+
+# After its job, a client sends only these. It ends the job by shutting its side of the socket.
+BEGIN = b"b"
+EDGE = b"e"
+
+LENGTH = struct.Struct("Q")
+
+
+class CommandJob(NamedTuple):
+    settings: Settings
+    command: list[str]
+    environment: dict[str, str]
+    use_root: bool
+    hold: bool
+    token_pattern: str | None
+
+
+class SessionJob(NamedTuple):
+    settings: Settings
+    pid: int | None
+    cgroup: str | None
+    is_own_process: bool
+
+
+class ActivityJob(NamedTuple):
+    settings: Settings
+
+
+Job = CommandJob | SessionJob | ActivityJob
+
+
+class Ready(NamedTuple):
+    """The worker's first word, unless it fails."""
+
+    setup: Setup
+    subject: str
+
+
+class Begun(NamedTuple):
+    """The answer to BEGIN."""
+
+
+class Finished(NamedTuple):
+    report: Report
+
+
+class Failed(NamedTuple):
+    cause: str
+    remedy: str
+    is_usage: bool = False
+    exit_code: int | None = None
+
+    @classmethod
+    def of(cls, error: JtraceError) -> "Failed":
+        exit_code = error.exit_code if isinstance(error, LaunchError) else None
+        return cls(error.cause, error.remedy, isinstance(error, UsageError), exit_code)
+
+    def error(self) -> JtraceError:
+        cause, remedy = _without_flags(self.cause), _without_flags(self.remedy)
+        if self.exit_code is not None:
+            return LaunchError(cause, remedy, self.exit_code)
+        return (UsageError if self.is_usage else JtraceError)(cause, remedy)
+
+
+_API_WORDS = {
+    'sudo "$(command -v jtrace)"': 'sudo "$(command -v python3)"',
+    "pass --use-root": 'define {"use_root": True}',
+    "--energy measured": 'energy="measured"',
+    "--energy auto": 'energy="auto"',
+    "use --pid ": "use pid=",
+    "pass --sysfs ": "set JTRACE_SYSFS=",
+}
+
+
+def _without_flags(text: str) -> str:
+    for flag, words in _API_WORDS.items():
+        text = text.replace(flag, words)
+    return text
+
+
+def framed(message: object) -> bytes:
+    body = pickle.dumps(message)
+    return LENGTH.pack(len(body)) + body
+
+
+def take_message(received: bytearray) -> object | None:
+    """Removes the first message, if all of it is there."""
+    if len(received) < LENGTH.size:
+        return None
+    end = LENGTH.size + LENGTH.unpack_from(received)[0]
+    if len(received) < end:
+        return None
+    message: object = pickle.loads(received[LENGTH.size : end])
+    del received[:end]
+    return message

@@ -1,0 +1,127 @@
+"""Which sources a profiler uses, and the settings that they need."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+
+from jtrace.api.messages import Failed
+from jtrace.errors import JtraceError, UsageError
+from jtrace.model.report import Report
+from jtrace.model.settings import GaugeGroup, Scope, Settings, Setup
+from jtrace.sensors.cgroup_usage import CgroupUsage, folders_of
+from jtrace.sensors.powercap import Powercap
+from jtrace.workflows.config import SOURCES, Config, nearest, settings_of, shown
+
+_POLL_INTERVALS_S: Mapping[GaugeGroup, float] = {"procfs": 0.02, "cgroups": 0.05}
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def _why_no_sensor(settings: Settings) -> JtraceError | None:
+    try:
+        Powercap(settings.sysfs)
+    except JtraceError as error:
+        return Failed.of(error).error()
+    return None
+
+
+def _why_no_rapl(settings: Settings) -> JtraceError | None:
+    if settings.energy == "off":
+        return JtraceError('energy is "off"', 'make it "auto" or "measured"')
+    return _why_no_sensor(settings) if settings.energy == "measured" else None
+
+
+def _why_no_procfs(settings: Settings) -> JtraceError | None:
+    if os.path.exists("/proc/self/statm"):
+        return None
+    return JtraceError("/proc is not mounted", "run: mount -t proc proc /proc")
+
+
+def _why_no_cgroups(settings: Settings) -> JtraceError | None:
+    if CgroupUsage(folders_of(Scope("tree", os.getpid()))).read():
+        return None
+    return JtraceError(
+        "no cgroup file system shows this process's cgroup",
+        "run: mount -t cgroup2 cgroup2 /sys/fs/cgroup",
+    )
+
+
+def _why_no_gpu(maker: str, tool: str) -> Callable[[Settings], JtraceError]:
+    return lambda _: JtraceError(
+        f"this version of jtrace does not read {maker} GPUs", f"measure them with {tool}"
+    )
+
+
+_WHY_ABSENT: Mapping[str, Callable[[Settings], JtraceError | None]] = {
+    "rapl": _why_no_rapl,
+    "perf": lambda _: None,
+    "procfs": _why_no_procfs,
+    "cgroups": _why_no_cgroups,
+    "nvml": _why_no_gpu("NVIDIA", "nvidia-smi"),
+    "amdsmi": _why_no_gpu("AMD", "amd-smi"),
+}
+
+
+def _known(sources: Iterable[str]) -> list[str]:
+    if not isinstance(sources, Iterable):
+        raise UsageError(f"sources cannot be {shown(sources)}", 'give a list, such as ["rapl"]')
+    names = [sources] if isinstance(sources, str) else list(sources)
+    for name in names:
+        if name not in SOURCES:
+            meant = nearest(str(name), SOURCES)
+            remedy = f"did you mean {meant!r}?" if meant else f"choose from {', '.join(SOURCES)}"
+            raise UsageError(f"unknown source {shown(name)}", remedy)
+    return list(dict.fromkeys(names))
+
+
+def _warn_the_caller(message: str) -> None:
+    import inspect
+
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
+
+
+class Sources:
+    def __init__(self, wanted: Iterable[str] | None, config: Config) -> None:
+        settings = settings_of(config)
+        self.names: list[str] = []
+        for name in SOURCES if wanted is None else _known(wanted):
+            key = f"sources.{name}.ignore_on_failure"
+            is_required = wanted is not None or (name == "rapl" and settings.energy == "measured")
+            if not (why := _WHY_ABSENT[name](settings)):
+                self.names.append(name)
+            elif not config.get(key, not is_required):
+                raise JtraceError(
+                    f"the source {name!r} is absent: {why.cause}",
+                    f'{why.remedy}, or define {{"{key}": True}} to go on without it',
+                )
+        self.settings = settings._replace(
+            energy=settings.energy if "rapl" in self.names else "off",
+            # Cycles also serve to share energy out.
+            events=settings.events if {"perf", "rapl"} & set(self.names) else (),
+            gauges={
+                group: config.get(f"sources.{group}.poll_interval", default_s)
+                for group, default_s in _POLL_INTERVALS_S.items()
+                if group in self.names
+            },
+        )
+        self._warned_of: set[str] = set()
+
+    def _warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned_of:
+            self._warned_of.add(subject)
+            _warn_the_caller(message)
+
+    def warn_of_setup(self, setup: Setup) -> None:
+        if setup.energy == "auto" and not setup.domains:
+            why = _why_no_sensor(self.settings) or "no RAPL sensor could be read"
+            self._warn_once("rapl", f"energy is estimated from CPU time, not measured: {why}")
+        if events := ", ".join(setup.unavailable_events):
+            self._warn_once("perf", f"not counted here: {events}; the report's notes say why")
+
+    def warn_of_report(self, report: Report) -> None:
+        if report.is_estimated:
+            self._warn_once(
+                "rapl", "energy is estimated from CPU time: RAPL's counters never moved"
+            )

@@ -1,0 +1,25 @@
+"""A collector that follows no task, for traces that need only the sensors."""
+
+import os
+import time
+
+from jtrace.model.window import Window
+
+
+class SensorsOnly:
+    def __init__(self) -> None:
+        self._start_ns = time.monotonic_ns()
+        self._never_ready_fd = os.eventfd(0)
+
+    def fileno(self) -> int:
+        return self._never_ready_fd
+
+    def take_news(self) -> bool:
+        return False
+
+    def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
+        start_ns, self._start_ns = self._start_ns, end_ns
+        return Window(start_ns, end_ns)
+
+    def close(self) -> None:
+        os.close(self._never_ready_fd)

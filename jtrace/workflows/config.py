@@ -1,0 +1,169 @@
+"""Settings by dotted key, as `define`, `-D` and `--config` give them. See docs/settings.md."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from jtrace.errors import UsageError
+from jtrace.kernel.event_names import parse_event, split_event_list
+from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
+
+SOURCES = ("rapl", "perf", "procfs", "cgroups", "nvml", "amdsmi")
+MIN_POLL_INTERVAL_S = 0.001
+
+Config = dict[str, Any]
+"""Checked values, for the keys that were given."""
+
+_SECONDS_BY_UNIT = {"": 1, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600}
+_MAX_SHOWN = 60
+
+
+class _RefusedError(Exception):
+    """Its text says what is wanted instead."""
+
+
+def shown(value: object) -> str:
+    try:
+        text = repr(value)
+    except (ValueError, RecursionError):  # too many digits, or too deep
+        return "that value"
+    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
+
+
+def _boolean(value: object) -> bool:
+    if isinstance(value, str):
+        value = {"true": True, "false": False}.get(value.lower())
+    if not isinstance(value, bool):
+        raise _RefusedError("true or false")
+    return value
+
+
+def _one_of(*choices: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if not isinstance(value, str) or value not in choices:
+            raise _RefusedError(f"{', '.join(choices[:-1])} or {choices[-1]}")
+        return value
+
+    return parse
+
+
+def _duration(low_s: float) -> Callable[[object], float]:
+    def parse(value: object) -> float:
+        seconds = math.nan
+        if isinstance(value, str):
+            parts = re.fullmatch(r"(\d+(?:\.\d*)?|\.\d+) ?([a-z]*)", value)
+            if parts:
+                seconds = float(parts[1]) * _SECONDS_BY_UNIT.get(parts[2], math.nan)
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            seconds = value
+        if not low_s <= seconds <= MAX_INTERVAL_S:
+            raise _RefusedError(f'from {low_s * 1000:g}ms to 24h, such as "100ms" or 0.5 (seconds)')
+        return float(seconds)
+
+    return parse
+
+
+def parse_events(lists: Iterable[str]) -> tuple[str, ...]:
+    return tuple(parse_event(name).name for text in lists for name in split_event_list(text))
+
+
+def _events(value: object) -> tuple[str, ...]:
+    lists = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(text, str) for text in lists):
+        raise _RefusedError('names of events, such as "cycles,instructions"')
+    return parse_events(lists)
+
+
+def _path(value: object) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or not path:
+        raise _RefusedError("the path of a folder")
+    return path
+
+
+def _pattern(value: object) -> str:
+    text = value.pattern if isinstance(value, re.Pattern) and value.flags == re.UNICODE else value
+    if not isinstance(text, str) or not text:
+        raise _RefusedError("a regular expression, as text")
+    try:
+        re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise _RefusedError(f"a valid regular expression ({error})") from error
+    return text
+
+
+KEYS: Mapping[str, Callable[[object], object]] = {
+    "backend": _one_of("auto", "bpf"),
+    "energy": _one_of("auto", "measured", "off"),
+    "events": _events,
+    "hold": _boolean,
+    "interval": _duration(MIN_INTERVAL_S),
+    "sysfs": _path,
+    "token_pattern": _pattern,
+    "tokens": _boolean,
+    "use_root": _boolean,
+    "zones": _boolean,
+    "sources.procfs.poll_interval": _duration(MIN_POLL_INTERVAL_S),
+    "sources.cgroups.poll_interval": _duration(MIN_POLL_INTERVAL_S),
+    **{f"sources.{source}.ignore_on_failure": _boolean for source in SOURCES},
+}
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    word, known = word[:100].lower(), list(known)
+    # Someone who writes only a key's end means that key, however short the end is.
+    matches = [key for key in known if key.endswith(f".{word}")] or get_close_matches(word, known)
+    return matches[0] if matches else None
+
+
+def _flattened(table: Mapping[Any, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, value in table.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and key not in KEYS and key.count(".") < 2:
+            yield from _flattened(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def parse_config(table: Mapping[str, object], origin: str) -> Config:
+    """Keys may be dotted or nested. Any value may be text, as on the command line."""
+    if not isinstance(table, Mapping):
+        raise UsageError(f"{origin} cannot be {shown(table)}", 'give a dict: {"energy": "off"}')
+    config = {}
+    for key, value in _flattened(table):
+        if key not in KEYS:
+            meant = nearest(key, KEYS)
+            remedy = f"did you mean {meant!r}?" if meant else f"the keys are {', '.join(KEYS)}"
+            raise UsageError(f"unknown key {shown(key)} in {origin}", remedy)
+        try:
+            config[key] = KEYS[key](value)
+        except _RefusedError as wanted:
+            cause = f"{key} in {origin} cannot be {shown(value)}"
+            raise UsageError(cause, f"make it {wanted}") from None
+    return config
+
+
+def sysfs_root(chosen: str | None) -> str:
+    sysfs = chosen or os.environ.get("JTRACE_SYSFS") or "/sys"
+    if not os.path.isdir(sysfs):
+        raise UsageError(
+            f"the sysfs root {sysfs!r} is not a folder",
+            "point --sysfs or JTRACE_SYSFS at a mounted /sys",
+        )
+    return os.path.abspath(sysfs)
+
+
+def settings_of(config: Config) -> Settings:
+    defaults = Settings()
+    return Settings(
+        events=config.get("events"),
+        interval_s=config.get("interval", defaults.interval_s),
+        energy=config.get("energy", defaults.energy),
+        sysfs=sysfs_root(config.get("sysfs")),
+        zones=config.get("zones"),
+        backend=config.get("backend", defaults.backend),
+    )
