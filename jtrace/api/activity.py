@@ -38,6 +38,8 @@ class Activity:
                 raise UsageError(
                     f"{key} has no effect on Activity", f"define only {' and '.join(_KEYS)}"
                 )
+        if config.get("sources.rapl.ignore_on_failure") and config.get("energy") == "measured":
+            del config["energy"]
         self._settings = settings_of(config)._replace(
             interval_s=max(sleep, MIN_INTERVAL_S), backend="none", gauges={"machine": None}
         )

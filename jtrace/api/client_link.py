@@ -23,6 +23,7 @@ class ClientLink:
         for fd in (socket_fd, client_pidfd):
             os.set_inheritable(fd, False)
         self._socket = socket.socket(fileno=socket_fd)
+        self._socket.setblocking(True)  # whatever default timeout the client made it under
         self._client_pidfd = client_pidfd
         self._unsent: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._sender: threading.Thread | None = None

@@ -9,7 +9,6 @@ from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from jtrace import markers
 from jtrace.api.instrument_log import InstrumentLog
 from jtrace.api.messages import BEGIN, Finished, Ready, SessionJob
 from jtrace.api.metrics import to_phase
@@ -18,6 +17,7 @@ from jtrace.api.results import Phase, Summary
 from jtrace.api.sources import Sources
 from jtrace.api.worker import PATIENCE_S, Worker, check_deadline
 from jtrace.errors import JtraceError, UsageError
+from jtrace.markers.phases import phase as mark_phase
 from jtrace.model.occurrences import Occurrence
 from jtrace.model.window import START_PHASE
 
@@ -31,7 +31,7 @@ class Session:
     Any thread may take its phases. In a forked child, markers still work and `end` does nothing.
     """
 
-    phase = staticmethod(markers.phase)
+    phase = staticmethod(mark_phase)
 
     def __init__(
         self, job: SessionJob, sources: Sources, instruments: "Mapping[str, Instrument]"

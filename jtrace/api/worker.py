@@ -4,6 +4,7 @@ There, the tracer takes neither the measured program's GIL nor its signals, and 
 not counted as the program's.
 """
 
+import fcntl
 import os
 import select
 import socket
@@ -12,7 +13,7 @@ import sys
 import threading
 import time
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from jtrace.api.messages import CommandJob, Failed, Job, framed, take_message
 from jtrace.errors import JtraceError
@@ -48,11 +49,16 @@ def _package_folders() -> list[str]:
 
 
 def _spawn(their_end: socket.socket, *, runs_command: bool) -> subprocess.Popen[bytes]:
-    own_pidfd = os.pidfd_open(os.getpid())
-    fds = their_end.fileno(), own_pidfd
     # A command shares the caller's terminal and its Ctrl-C, as with subprocess.run.
     streams = None if runs_command else subprocess.DEVNULL
-    try:
+    with ExitStack() as cleanup:
+        own_pidfd = os.pidfd_open(os.getpid())
+        cleanup.callback(os.close, own_pidfd)
+        fds = []
+        for fd in (their_end.fileno(), own_pidfd):
+            # In a program that has closed its standard streams, these may have their numbers.
+            fds.append(fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3))
+            cleanup.callback(os.close, fds[-1])
         return subprocess.Popen(
             [sys.executable, "-I", _SCRIPT, *map(str, fds), *_package_folders()],
             pass_fds=fds,
@@ -60,8 +66,6 @@ def _spawn(their_end: socket.socket, *, runs_command: bool) -> subprocess.Popen[
             stdout=streams,
             start_new_session=not runs_command,
         )
-    finally:
-        os.close(own_pidfd)
 
 
 def _dispose(owner_pid: int, process: subprocess.Popen[bytes], our_end: socket.socket) -> None:

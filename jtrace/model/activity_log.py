@@ -14,6 +14,8 @@ from jtrace.model.settings import Setup
 
 # Past this many readings of one thing, intervals are joined in pairs.
 MAX_READINGS = 100_000
+# And sooner on a machine with many CPUs.
+_MAX_CPU_READINGS = 1_600_000
 
 Stretch = tuple[int, int]
 
@@ -101,7 +103,7 @@ class ActivityLog:
         for series in (self._energy_uj, *self._levels.values()):
             if len(series.times_ns) > MAX_READINGS:
                 series.halve()
-        if len(self._ticks) > MAX_READINGS:
+        if len(self._ticks) > min(MAX_READINGS, _MAX_CPU_READINGS // max(1, len(self._cpus))):
             del self._ticks[1:-1:2], self._ticks_ns[1:-1:2]
 
     def describe(self, stretches: Sequence[Stretch]) -> dict[str, Any]:

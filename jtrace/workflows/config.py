@@ -73,7 +73,7 @@ def _events(value: object) -> tuple[str, ...]:
     lists = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(text, str) for text in lists):
         raise _RefusedError('names of events, such as "cycles,instructions"')
-    return parse_events(lists)
+    return parse_events(map(str, lists))
 
 
 def _path(value: object) -> str:

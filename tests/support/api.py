@@ -1,0 +1,64 @@
+"""What the tests of the Python API share."""
+
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+from support.machine import ROOT
+
+MEBIBYTE = 2**20
+
+
+def burn(cpu_s):
+    until = time.thread_time() + cpu_s
+    while time.thread_time() < until:
+        pass
+
+
+def names(phases):
+    return [phase.name for phase in phases]
+
+
+def values(phase):
+    return {name: metric.value for name, metric in phase.metrics.items()}
+
+
+def python(code, *arguments):
+    """A command line."""
+    return [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+
+
+def run_python(command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def example(name):
+    return run_python([sys.executable, ROOT / "examples" / f"{name}.py"]).stdout
+
+
+def workers_of(pid="self"):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for each in lists for child in each.read_text().split()]
+    return [c for c in children if b"worker_start" in Path(f"/proc/{c}/cmdline").read_bytes()]
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    except OSError:
+        return True
+
+
+def assert_adds_up(phases, report):
+    """The occurrences of each name make that name's row in the report."""
+    for row in report.to_dict()["phases"]:
+        own = [phase for phase in phases if phase.name == row["name"]]
+        for metric, key in (("proc_cpu_time", "cpu_s"), ("page-faults", "page_faults")):
+            total = sum(values(phase)[metric] for phase in own)
+            assert total == pytest.approx(row[key], abs=1e-7), (row["name"], key)
