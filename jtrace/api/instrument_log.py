@@ -51,6 +51,12 @@ def named_instruments(
     return named
 
 
+def is_own_first(occurrence: Occurrence) -> bool:
+    """Whether this process began the session in it. A child may have been in another."""
+    is_first = not (occurrence.start_ns or occurrence.marked_ns)
+    return is_first and occurrence.pid in (None, os.getpid())
+
+
 def _as_reported(name: str) -> str:
     """The probe carries a name up to its first NUL, and only so much of it."""
     raw = name.encode(errors="backslashreplace").partition(b"\0")[0]
@@ -244,9 +250,9 @@ class InstrumentLog:
             self._pause(zone)
 
     def _deltas(self, occurrence: Occurrence) -> _Values | None:
-        if occurrence.start_ns == 0 and occurrence.entries == 1 and not occurrence.marked_ns:
-            return self._first
-        if occurrence.pid != os.getpid():
+        if is_own_first(occurrence):
+            return self._first if occurrence.entries == 1 else None
+        if occurrence.pid != os.getpid() or not occurrence.marked_ns:
             return None
         # The listener hears of a phase just before the probe does.
         index = bisect_right(self._stays, occurrence.marked_ns, key=lambda stay: stay.begin_ns)

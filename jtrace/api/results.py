@@ -44,7 +44,7 @@ class Phase:
 
     `start_ms` counts from the start of the trace. `count` is 1, but more where occurrences came
     too fast to be kept apart, and 0 for further work in a phase that has been given out already.
-    `pid` is the process that marked it, where one marker did.
+    `pid` is the process that marked it, where just one did.
     """
 
     name: str

@@ -9,7 +9,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from jtrace.api.instrument_log import InstrumentLog
+from jtrace.api.instrument_log import InstrumentLog, is_own_first
 from jtrace.api.messages import BEGIN, Finished, Ready, SessionJob
 from jtrace.api.metrics import to_phase
 from jtrace.api.report import Report
@@ -128,7 +128,7 @@ class Session:
             return True
         if isinstance(message, Occurrence):
             self._untaken.append(message)
-            if message.start_ns == 0:
+            if is_own_first(message):
                 self._first_phase = message.phase
         elif isinstance(message, Finished):
             self._outcome = message

@@ -10,7 +10,7 @@ from jtrace.export.instrument_table import instrument_cell
 from jtrace.model.text import printable
 
 _MAX_ROWS = 50
-_LEFT_OUT = ("energy_basis", "depth", "counter_coverage.")
+_LEFT_OUT = ("energy_basis", "depth", "counter_coverage.", "self_counters.")
 
 
 def _escaped(text: str) -> str:
@@ -31,7 +31,7 @@ def _cell(row: Mapping[str, Any], key: str) -> str:
     if key.endswith("bytes"):
         return units.size(round(value))
     if key.endswith("_s") and not key.endswith("_per_s"):
-        return units.seconds(value)
+        return units.brief_seconds(value)
     is_scaled = row.get(key.replace("counters.", "counter_coverage.")) is not None
     return units.count(value, is_scaled and key.startswith("counters."))
 

@@ -27,7 +27,7 @@ class Occurrence(NamedTuple):
     marked_ns: int
     """The time of the one marker that began it; else 0."""
     pid: int | None
-    """Of the process that marked it."""
+    """Of the one process that marked it, or that was in it when the trace began."""
     entries: int
     """More than one where occurrences merged; 0 for more work in one that was given out."""
     start_ns: int
@@ -47,7 +47,7 @@ class _Entry:
     def __init__(self, begin_ns: int) -> None:
         self.begin_ns = self.end_ns = begin_ns
         self.wall_ns = 0.0
-        self.pid: int | None = None
+        self.pids: set[int | None] = set()
         self.entries = 0
         self.tally = Tally()
         self.ticked_user_ns = self.ticked_system_ns = 0
@@ -67,6 +67,10 @@ class _Entry:
         self.active_until_ns = window.end_ns
         self.late_windows = 0
 
+    def add_marker(self, pid: int | None) -> None:
+        if len(self.pids) < 2:
+            self.pids.add(pid)
+
     def add_row(self, row: Row, window: Window) -> None:
         account = row.account
         self.tally.add(Tally.of(row))
@@ -74,7 +78,7 @@ class _Entry:
         self.ticked_system_ns += account.usage.ticked_system_ns
         if account.marks:
             self.entries += account.marks
-            self.pid = account.process.pid
+            self.add_marker(account.process.pid)
         if account.marks or account.usage.cpu_ns:
             if self.worked_until_ns < window.end_ns and self.end_ns <= window.start_ns:
                 self.late_windows += 1
@@ -109,6 +113,7 @@ class OccurrenceLog:
         self._entries: dict[_Key, _Entry] = {}
         self._history = GaugeHistory()
         self._counted_domains = {domain.name for domain in setup.domains if domain.counted}
+        self._first_pids: dict[int, int | None] = {}
         self._sensor_has_moved = False
         self._start_ns: int | None = None
         self._now_ns = 0
@@ -159,18 +164,22 @@ class OccurrenceLog:
     def _expect_first_spans(self, window: Window) -> None:
         """A marker can land after a window's end, and still be booked in that window."""
         self._entries.clear()
+        self._first_pids |= {a.process.id: a.process.pid for a in window.accounts}
         for account in window.accounts:
             if account.marks and account.occurrence_ns >= window.end_ns:
                 entry = self._entry((account.phase, account.occurrence_ns), window)
-                entry.entries, entry.pid = 1, account.process.pid
+                entry.entries = 1
+                entry.add_marker(account.process.pid)
 
     def _add_stays(self, window: Window) -> None:
         stays = []
-        for _, phase, begin_ns, end_ns in window.spans:
+        for process_id, phase, begin_ns, end_ns in window.spans:
             stay = Stay(max(begin_ns, window.start_ns), min(end_ns, window.end_ns))
             if stay.begin_ns < stay.end_ns:
                 key = (phase, begin_ns if (phase, begin_ns) in self._entries else 0)
                 stays.append((key, stay))
+                if begin_ns < window.start_ns == self._start_ns:
+                    self._entry(key, window).add_marker(self._first_pids.get(process_id))
         stays += self._stays_without_spans(list(_gaps((stay for _, stay in stays), window)), window)
         for key, stay in sorted(stays, key=lambda item: item[1].end_ns):
             entry = self._entry(key, window)
@@ -247,7 +256,7 @@ class OccurrenceLog:
         return Occurrence(
             phase,
             marked_ns,
-            entry.pid if marked_ns else None,
+            next(iter(entry.pids)) if len(entry.pids) == 1 else None,
             entry.entries,
             entry.begin_ns - (self._start_ns or 0),
             round(entry.wall_ns),

@@ -9,6 +9,7 @@ from typing import Any
 from jtrace.errors import UsageError
 from jtrace.kernel.event_names import parse_event, split_event_list
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
+from jtrace.target.token_scanner import compile_pattern
 
 SOURCES = ("rapl", "perf", "procfs", "cgroups", "nvml", "amdsmi")
 MIN_POLL_INTERVAL_S = 0.001
@@ -87,10 +88,7 @@ def _pattern(value: object) -> str:
     text = value.pattern if isinstance(value, re.Pattern) and value.flags == re.UNICODE else value
     if not isinstance(text, str) or not text:
         raise _RefusedError("a regular expression, as text")
-    try:
-        re.compile(text)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise _RefusedError(f"a valid regular expression ({error})") from error
+    compile_pattern(text)
     return text
 
 

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 
+import psutil
 import pytest
 
 import jtrace
@@ -137,6 +138,19 @@ def test_a_session_begins_in_the_phase_that_the_program_is_in():
     assert session.report.rows()[0]["instruments.rows"] == 4
 
 
+def test_a_childs_phases_have_none_of_this_processs_instruments():
+    code = "import sys, jtrace; jtrace.phase('idle'); print(flush=True); sys.stdin.read()"
+    rows = Rows()
+    with started(*python(code)) as child:
+        child.stdout.readline()
+        with Profiler([], instruments=[rows]).session() as session:
+            rows.total += 7
+    assert {p.name: (p.pid, values(p)) for p in session.phases} == {
+        "(start)": (os.getpid(), {"rows": 7}),
+        "idle": (child.pid, {}),
+    }
+
+
 def test_an_exception_ends_the_session_and_passes_through():
     def fail(session):
         with session:
@@ -151,6 +165,12 @@ def test_an_exception_ends_the_session_and_passes_through():
     assert names(session.phases) == ["(start)", "broken"]
     with pytest.raises(JtraceError, match="started before"):
         session.start()
+
+
+def is_idle(pid):
+    before = psutil.Process(pid).cpu_times()
+    time.sleep(0.5)
+    return psutil.Process(pid).cpu_times() == before
 
 
 def test_the_tracer_goes_on_while_nobody_takes_phases():
@@ -172,6 +192,7 @@ def test_the_tracer_goes_on_while_nobody_takes_phases():
         with Profiler(["perf"]).attach(pid=program.pid) as session:
             release(program)
             program.wait()
+            wait_until(lambda: is_idle(*workers_of()))
     report = session.report.to_dict()
     assert by_name(report["phases"])["turn"]["count"] == limit + 4000
     assert report["lost"]["unread_phases"] > 0

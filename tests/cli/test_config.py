@@ -61,7 +61,7 @@ def test_keys_may_be_dotted_or_nested_and_durations_have_units(value, seconds):
         ("interval=1,5", "from 10ms"),
         ("zones=1", "true or false"),
         ("events=cycels", "did you mean 'cycles'?"),
-        ("token_pattern=(", "valid regular expression"),
+        ("token_pattern=(", "not a regular expression"),
         ("sysfs=/no/such/folder", "not a folder"),
     ],
 )

@@ -46,7 +46,8 @@ def test_a_hung_or_failing_sensor_gives_nothing_and_stops_nothing():
 @pytest.mark.parametrize("lists_children", [True, False])
 def test_memory_is_that_of_the_whole_tree(plain_actor, monkeypatch, lists_children):
     if not lists_children:
-        monkeypatch.setattr(os.path, "exists", lambda path: "children" not in str(path))
+        exists = os.path.exists
+        monkeypatch.setattr(os.path, "exists", lambda p: "children" not in str(p) and exists(p))
     acts = "thread [ fork [ keep 20 say ready await ] await ] await"
     with started(*script(plain_actor, acts)) as program:
         program.stdout.readline()
