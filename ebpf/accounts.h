@@ -67,3 +67,55 @@ GLOBAL int book(struct task_state *task, u64 share)
 		account->peak_rss_pages = task->rss_pages;
 	return 0;
 }
+
+/* The place to set amounts aside for the task's account; NULL if another account has it. */
+INLINE struct deferred *find_deferred(struct task_state *task)
+{
+	u64 slot = ((task->key.phase ^ task->key.zone) >> 32) % DEFERRED_ACCOUNTS;
+
+	KEEP(slot);
+	struct deferred *deferred = &task->deferred[slot % DEFERRED_ACCOUNTS];
+	u64 bit = 1 << slot;
+	if (!(task->has_deferred & bit)) {
+		*deferred = (struct deferred){ task->key.phase, task->key.occurrence_ns, task->key.zone };
+		task->has_deferred |= bit;
+		return deferred;
+	}
+	u64 differs = (deferred->phase ^ task->key.phase) | (deferred->zone ^ task->key.zone) |
+		      (deferred->occurrence_ns ^ task->key.occurrence_ns);
+	return differs ? NULL : deferred;
+}
+
+GLOBAL int book_one_deferred(struct task_state *task, u64 slot)
+{
+	if (!task || slot >= DEFERRED_ACCOUNTS || !(task->has_deferred >> slot & 1))
+		return 0;
+	KEEP(slot);
+	struct deferred *deferred = &task->deferred[slot % DEFERRED_ACCOUNTS];
+	u64 phase = task->key.phase, occurrence_ns = task->key.occurrence_ns, zone = task->key.zone;
+
+	task->key.phase = deferred->phase;
+	task->key.occurrence_ns = deferred->occurrence_ns;
+	task->key.zone = deferred->zone;
+	struct account *account = open_account(task);
+	task->key.phase = phase;
+	task->key.occurrence_ns = occurrence_ns;
+	task->key.zone = zone;
+	if (!account)
+		return 0;
+	ATOMIC_ADD(account->totals[CPU_NS], deferred->cpu_ns);
+	ATOMIC_ADD(account->marks, deferred->marks);
+	ATOMIC_ADD(account->merged_wall_ns, deferred->merged_wall_ns);
+	account->peak_rss_pages = larger(account->peak_rss_pages, task->rss_pages);
+	return 0;
+}
+
+GLOBAL int book_deferred(struct task_state *task)
+{
+	if (!task)
+		return 0;
+	for (u64 slot = 0; slot < DEFERRED_ACCOUNTS; slot++)
+		book_one_deferred(task, slot);
+	task->has_deferred = 0;
+	return 0;
+}

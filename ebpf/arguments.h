@@ -14,8 +14,32 @@ INLINE u64 read_register(void *registers, u8 word)
 	return value;
 }
 
-INLINE u64 read_argument(void *registers, const struct argument *argument, const int may_sleep)
+INLINE u64 instruction_pointer(void *registers)
 {
+	u64 address;
+
+	if (config.is_arm64) {
+		address = ((u64 *)registers)[32];
+		KEEP(address);
+	} else {
+		address = ((u64 *)registers)[16];
+		BARRIER();
+	}
+	return address;
+}
+
+INLINE u64 read_argument(void *registers, const struct marker *marker, const int slot, const int may_sleep)
+{
+	const struct argument *argument = &marker->arguments[slot];
+
+	/* Only a fixed register can be read without a call. jtrace.h uses these. */
+	if (argument->kind == ARGUMENT_IN_PLACE) {
+		u64 x86_64 = ((u64 *)registers)[14 - slot], arm64 = ((u64 *)registers)[slot];
+
+		KEEP(x86_64);
+		KEEP(arm64);
+		return config.is_arm64 ? arm64 : x86_64;
+	}
 	u64 value = read_register(registers, argument->base) + (s64)argument->displacement;
 
 	if (argument->kind != ARGUMENT_MEMORY)

@@ -272,6 +272,7 @@ int on_free(u64 *args)
 
 	begin_writing(known, cpu);
 	known->leader = 0;
+	book_deferred(known);
 	observe_usage(known, task, task->se.sum_exec_runtime);
 	book(known, WHOLE_SHARE);
 	close_task(known, !task->signal->live.counter, now_ns);

@@ -9,10 +9,24 @@
 #define MAX_ZONE_DEPTH 64
 #define MAX_ZONE_PATHS 4096
 #define MAX_SPAN_BUCKETS 32768
+#define DEFERRED_ACCOUNTS 8
+#define REMEMBERED_LITERALS 8
+#define REMEMBERED_PATHS 32
 #define MAX_SUSPENDED_ZONES 32768
 
 const volatile struct config config = {};
 struct ledger_state state = {};
+
+/* What markers have set aside, for the next charge to book. */
+struct deferred {
+	u64 phase, occurrence_ns, zone;
+	u64 cpu_ns, marks, merged_wall_ns;
+};
+
+struct literal {
+	u64 place; /* a hash of its marker and its address */
+	u64 name;
+};
 
 struct task_state {
 	struct account_key key;
@@ -35,8 +49,13 @@ struct task_state {
 	u8 was_in_target;
 	u8 closed;
 	u8 half;
+	u8 is_stand_in;
 	u8 may_have_missed_begins;
 	u8 busy; /* a program that can be interrupted is changing this state */
+
+	u64 has_deferred;
+	struct deferred deferred[DEFERRED_ACCOUNTS];
+	struct literal literals[REMEMBERED_LITERALS];
 
 	u64 seen[MAX_TOTALS];
 	u64 booked[MAX_TOTALS];
@@ -46,6 +65,7 @@ struct zone_stack {
 	u64 depth;
 	u64 too_deep; /* begins that found no room, and whose ends have no token */
 	struct open_zone zones[MAX_ZONE_DEPTH + 1]; /* the last is for (other) */
+	u64 stored_paths[REMEMBERED_PATHS]; /* spares a lookup */
 	struct zone_path draft; /* too large for a program's stack */
 };
 
@@ -168,7 +188,7 @@ struct {
 struct span_map {
 	MAP_NUMBER(type, MAP_HASH);
 	MAP_NUMBER(max_entries, MAX_SPAN_BUCKETS);
-	MAP_NUMBER(key_size, sizeof(struct span_key));
+	MAP_NUMBER(key_size, sizeof(u64));
 	MAP_NUMBER(value_size, sizeof(struct span_sums));
 } zone_spans_0 SEC(".maps"), zone_spans_1 SEC(".maps");
 

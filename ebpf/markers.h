@@ -10,22 +10,49 @@ INLINE struct marker *marker_of(void *registers)
 	return element(&markers, bpf_get_attach_cookie(registers));
 }
 
-/* Returns the path of a zone that begins now; 0 if it has no name or there is no room for it. */
-INLINE u64 intern_path(void *registers, struct marker *marker, struct zone_stack *stack, u64 name,
-		       struct marked_name *text, const int may_sleep)
+/* Where the task remembers the name of this marker, if that is a literal. The name is 0 at first. */
+INLINE struct literal *recall_literal(void *registers, struct task_state *known, struct marker *marker, u64 address)
+{
+	if (!marker->literal_in)
+		return NULL;
+	/* The same file, loaded at the same place, has the same text at an address. */
+	u64 place = mix(mix(marker->literal_in, instruction_pointer(registers)), address);
+	u64 slot = (place >> 32) % REMEMBERED_LITERALS;
+
+	KEEP(slot);
+	struct literal *literal = &known->literals[slot % REMEMBERED_LITERALS];
+	if (literal->place != place)
+		*literal = (struct literal){ place };
+	return literal;
+}
+
+/* Returns the path if it has been stored; else 0. */
+INLINE u64 stored_path(struct zone_stack *stack, u64 name)
+{
+	struct open_zone *parent = innermost_zone(stack);
+	u64 path = child_path(parent ? parent->path : 0, name), slot = (path >> 32) % REMEMBERED_PATHS;
+
+	KEEP(slot);
+	u64 *remembered = &stack->stored_paths[slot % REMEMBERED_PATHS];
+	if (*remembered == path || bpf_map_lookup_elem(&zone_paths, &path))
+		return *remembered = path;
+	return 0;
+}
+
+/* Returns the path of a zone that is new; 0 if it needs none, or there is no room for it. */
+INLINE u64 store_path(void *registers, struct marker *marker, struct zone_stack *stack, u64 name,
+		      struct marked_name *text, const int may_sleep)
 {
 	struct open_zone *parent = innermost_zone(stack);
 	u64 parent_path = parent ? parent->path : 0, path = child_path(parent_path, name);
 
 	if (!name || (parent && (parent->name == name || parent->is_other)))
 		return 0;
-	if (bpf_map_lookup_elem(&zone_paths, &path))
-		return path;
 	if (stack->depth >= MAX_ZONE_DEPTH || state.zone_paths >= MAX_ZONE_PATHS)
 		return 0;
 
 	struct zone_path *draft = &stack->draft;
-	u64 site = read_argument(registers, &marker->arguments[1], may_sleep);
+	u64 site = read_argument(registers, marker, DETAIL_ARGUMENT, may_sleep);
 	draft->parent = parent_path;
 	draft->given_name = marker->given_name;
 	draft->trap = marker->trap;
@@ -36,9 +63,31 @@ INLINE u64 intern_path(void *registers, struct marker *marker, struct zone_stack
 	return add_path(stack, path) ? path : 0;
 }
 
+/* Sets the name of a phase, or with a stack, the name and the path of a zone. */
+INLINE void identify(void *registers, struct marker *marker, struct task_state *known, struct zone_stack *stack,
+		     struct zone_call *call, const int may_sleep)
+{
+	u64 address = read_argument(registers, marker, NAME_ARGUMENT, may_sleep);
+	struct literal *literal = recall_literal(registers, known, marker, address);
+
+	if (literal)
+		call->name = literal->name;
+	if (call->name && (!stack || (call->path = stored_path(stack, call->name))))
+		return;
+
+	union name_buffer buffer = { .name = {} };
+	u64 name = marker->given_name ?: read_name(&buffer, known, address, may_sleep);
+
+	call->name = stack ? name : intern_phase(name, &buffer.name);
+	if (literal && call->name != PHASE_OTHER)
+		literal->name = call->name;
+	if (stack && name)
+		call->path = stored_path(stack, name) ?: store_path(registers, marker, stack, name, &buffer.name, may_sleep);
+}
+
 INLINE void read_token(void *registers, struct marker *marker, struct zone_call *call, const int may_sleep)
 {
-	u64 value = read_argument(registers, &marker->arguments[2], may_sleep);
+	u64 value = read_argument(registers, marker, TOKEN_ARGUMENT, may_sleep);
 
 	if (marker->given_name) {
 		call->stack_pointer = value;
@@ -50,15 +99,20 @@ INLINE void read_token(void *registers, struct marker *marker, struct zone_call 
 	}
 }
 
-/* A sleepable program may not use a perf event array, so it cannot read counters. */
-INLINE u64 charge_at_marker(struct task_state *known, struct task_struct *task, struct cpu_state *cpu,
-			    const int may_sleep)
+/* The usual cases, with few calls: against speculation, some processors make each cost 15 ns. */
+INLINE int act_plainly(struct zone_stack *stack, struct zone_call *call, u32 action)
 {
-	if (!may_sleep)
-		credit_counters(known, cpu);
-	u64 now_ns = bpf_ktime_get_ns();
-	charge(known, task, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
-	return now_ns;
+	if (action == BEGIN_ZONE && call->path && stack->depth < MAX_ZONE_DEPTH) {
+		open_zone(stack, call, call->path, call->now_ns, 0);
+		return 1;
+	}
+	struct open_zone *zone = innermost_zone(stack);
+
+	if (action != END_ZONE || !zone || (zone->token ^ call->token) | zone->repeats | stack->too_deep)
+		return 0;
+	record_end(zone, call, 1);
+	stack->depth--;
+	return 1;
 }
 
 GLOBAL int act_on_zone(struct zone_stack *stack, struct zone_call *call, u32 action)
@@ -91,7 +145,7 @@ INLINE int on_marker(void *registers, const int may_sleep)
 	struct zone_call call = { .name = marker->given_name };
 
 	if (action == NOTICE) {
-		state.notices |= 1 << read_argument(registers, &marker->arguments[0], may_sleep) % NOTICES;
+		state.notices |= 1 << read_argument(registers, marker, NAME_ARGUMENT, may_sleep) % NOTICES;
 		return 0;
 	}
 	if (action >= BEGIN_ZONE) {
@@ -103,33 +157,30 @@ INLINE int on_marker(void *registers, const int may_sleep)
 		read_token(registers, marker, &call, may_sleep);
 	}
 
-	u64 phase = PHASE_UNMARKED;
-	if (action == MARK_PHASE || action == BEGIN_ZONE) {
-		union name_buffer buffer = { .name = {} };
-
-		if (!call.name)
-			call.name = read_name(&buffer, known, read_argument(registers, &marker->arguments[0], may_sleep), may_sleep);
-		if (!stack) {
-			phase = intern_phase(call.name, &buffer.name);
-		} else {
-			if (marker->given_name)
-				abandon_earlier_attempt(stack, &call, known, cpu);
-			call.path = intern_path(registers, marker, stack, call.name, &buffer.name, may_sleep);
-		}
-	} else if (action == END_ZONE) {
-		call.bytes = read_argument(registers, &marker->arguments[1], may_sleep);
-	}
+	if (action == BEGIN_ZONE && marker->given_name)
+		abandon_earlier_attempt(stack, &call, known, cpu);
+	if (action == MARK_PHASE || action == BEGIN_ZONE)
+		identify(registers, marker, known, stack, &call, may_sleep);
+	else if (action == END_ZONE)
+		call.bytes = read_argument(registers, marker, DETAIL_ARGUMENT, may_sleep);
 
 	begin_writing(known, cpu);
-	call.now_ns = charge_at_marker(known, task, cpu, may_sleep);
+	/* A sleepable program may not use a perf event array, so it cannot read counters. */
+	if (!may_sleep)
+		credit_counters(known, cpu);
+	call.now_ns = bpf_ktime_get_ns();
+	u64 runtime_ns = runtime_now(known, task, cpu, call.now_ns);
+	if (config.counters || !defer_charge(known, task, runtime_ns, call.now_ns))
+		charge(known, task, cpu, runtime_ns, call.now_ns);
 	if (!stack) {
 		if (known->in_target)
-			start_phase(known, phase, call.now_ns, 1);
+			start_phase(known, action == MARK_PHASE ? call.name : PHASE_UNMARKED, call.now_ns, 1);
 	} else if (!ONCE(state.zones_ended_ns)) {
 		call.half = known->half;
 		call.process = known->key.process;
 		call.may_have_missed_begins = known->may_have_missed_begins;
-		act_on_zone(stack, &call, action);
+		if (!act_plainly(stack, &call, action))
+			act_on_zone(stack, &call, action);
 		known->key.zone = innermost_path(stack);
 	}
 	end_writing(known, cpu);
@@ -146,8 +197,8 @@ INLINE int touch_texts(void *registers)
 	if (!known || !known->in_target || !marker || marker->given_name)
 		return 0;
 	if (marker->action == MARK_PHASE || marker->action == BEGIN_ZONE)
-		read_text(text, NAME_BYTES + 1, read_argument(registers, &marker->arguments[0], 1), 1);
-	u64 site = marker->action == BEGIN_ZONE ? read_argument(registers, &marker->arguments[1], 1) : 0;
+		read_text(text, NAME_BYTES + 1, read_argument(registers, marker, NAME_ARGUMENT, 1), 1);
+	u64 site = marker->action == BEGIN_ZONE ? read_argument(registers, marker, DETAIL_ARGUMENT, 1) : 0;
 	if (site)
 		read_text(text, sizeof(text), site, 1);
 	return 0;

@@ -66,22 +66,44 @@ INLINE int within_budget(struct timeline *timeline, u64 now_ns)
 	return 0;
 }
 
-/* Reports the span that a new edge ends: as an event, or else as a sum in its account. */
-GLOBAL int end_span(struct task_state *known, struct edge *last, int keep_apart, u64 now_ns)
+GLOBAL int count_in_account(struct task_state *known, u64 marks, u64 merged_wall_ns)
 {
-	if (!known || !last || now_ns <= last->time_ns)
-		return 0;
+	struct account *account = known ? open_account(known) : NULL;
+
+	if (account) {
+		ATOMIC_ADD(account->marks, marks);
+		ATOMIC_ADD(account->merged_wall_ns, merged_wall_ns);
+	}
+	return 0;
+}
+
+/* Only a storm of markers is set aside. An occurrence that is kept apart shows at once. */
+INLINE void count_in_phase(struct task_state *known, int keep_apart, u64 marks, u64 merged_wall_ns)
+{
+	struct deferred *deferred = keep_apart || known->is_stand_in ? NULL : find_deferred(known);
+
+	if (deferred) {
+		deferred->marks += marks;
+		deferred->merged_wall_ns += merged_wall_ns;
+	} else {
+		count_in_account(known, marks, merged_wall_ns);
+	}
+}
+
+/* Reports the span that a new edge ends: as an event, or else as a sum in its account. */
+INLINE void end_span(struct task_state *known, struct edge *last, int keep_apart, u64 now_ns)
+{
+	if (now_ns <= last->time_ns)
+		return;
 	if ((keep_apart || now_ns - last->time_ns >= LONG_SPAN_NS) &&
 	    send_span(known->key.process, last->phase, last->time_ns, now_ns))
-		return 0;
+		return;
 
 	u64 begin_ns = larger(last->time_ns, state.window_start_ns);
 	known->key.phase = last->phase;
 	known->key.occurrence_ns = last->occurrence_ns;
-	struct account *account = open_account(known);
-	if (account && now_ns > begin_ns)
-		ATOMIC_ADD(account->merged_wall_ns, now_ns - begin_ns);
-	return 0;
+	if (now_ns > begin_ns)
+		count_in_phase(known, keep_apart, 0, now_ns - begin_ns);
 }
 
 GLOBAL int start_phase(struct task_state *known, u64 phase, u64 now_ns, u64 marks)
@@ -123,9 +145,9 @@ GLOBAL int start_phase(struct task_state *known, u64 phase, u64 now_ns, u64 mark
 	known->next_edge = number + 1;
 	known->key.phase = phase;
 	known->key.occurrence_ns = edge.occurrence_ns;
-	struct account *account = marks ? open_account(known) : NULL;
-	if (account)
-		ATOMIC_ADD(account->marks, marks);
+	known->edges_seen++; /* if it had seen all the others, it need not look for this one */
+	if (marks)
+		count_in_phase(known, keep_apart, marks, 0);
 	return 0;
 }
 
@@ -138,6 +160,7 @@ INLINE int inject_phase(const struct phase_request *request, struct task_state *
 		return end_timeline(process, request->time_ns);
 	if (!process || (request->kind == INJECT_FOUND && find_timeline(process)))
 		return 0;
+	stand_in->is_stand_in = 1;
 	stand_in->key = state.root_key;
 	stand_in->key.process = process;
 	stand_in->key.phase = PHASE_START;

@@ -64,6 +64,7 @@ struct config {
 	u32 has_fetch_atomics;
 	u32 has_counter_times;
 	u32 follow_occurrences;
+	u32 is_arm64;
 };
 
 struct account_key {
@@ -177,7 +178,7 @@ struct code_event {
 };
 
 /* Where a marker's argument is. */
-enum argument_kind { ARGUMENT_VALUE, ARGUMENT_MEMORY };
+enum argument_kind { ARGUMENT_VALUE, ARGUMENT_MEMORY, ARGUMENT_IN_PLACE };
 #define NO_REGISTER 0xff
 struct argument {
 	s32 displacement;
@@ -191,10 +192,14 @@ enum action { NOTICE, MARK_PHASE, RESET_PHASE, BEGIN_ZONE, END_ZONE, CANCEL_ZONE
 /* How the kernel gets control at a marker, which decides what the marker costs. */
 enum trap { TRAP_BREAKPOINT, TRAP_CALL, TRAP_FUNCTION };
 
+/* The detail is a source site or an amount of bytes. For a given zone, the token is the stack pointer. */
+enum argument_slot { NAME_ARGUMENT, DETAIL_ARGUMENT, TOKEN_ARGUMENT };
+
 /* What to do at a probe. Its cookie is an index into an array of these. */
 struct marker {
-	struct argument arguments[3]; /* name; site or bytes; token or stack pointer */
+	struct argument arguments[3];
 	u64 given_name; /* the number of a zone that the user made of other probes, else 0 */
+	u64 literal_in; /* where the name cannot change, a number for the file; else 0 */
 	u32 action;
 	u32 trap;
 };
@@ -227,13 +232,9 @@ struct suspended_key {
 	u64 token;
 };
 
-/* The others are ranges of durations. */
+/* The key of a group of spans is its path plus its bucket. The other buckets are durations. */
+#define BUCKET_MASK 1023
 enum special_bucket { BUCKET_UNFINISHED = 1000, BUCKET_RECURSED };
-
-struct span_key {
-	u64 path;
-	u64 bucket;
-};
 
 struct span_sums {
 	u64 count;

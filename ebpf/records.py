@@ -17,6 +17,7 @@ NO_HIERARCHY = -1
 NO_REGISTER = 0xFF
 MAX_MARKER_KINDS = 4096
 MAX_PHASE_NAMES = 4096
+BUCKET_MASK = 1023
 OTHER_NAME = 1
 FIRST_GIVEN_NAME = 2
 
@@ -66,6 +67,7 @@ class EventKind(IntEnum):
 class ArgumentKind(IntEnum):
     ARGUMENT_VALUE = 0
     ARGUMENT_MEMORY = 1
+    ARGUMENT_IN_PLACE = 2
 
 
 class Notice(IntEnum):
@@ -114,6 +116,7 @@ class Config(Structure):
         ("has_fetch_atomics", c_uint32),
         ("has_counter_times", c_uint32),
         ("follow_occurrences", c_uint32),
+        ("is_arm64", c_uint32),
     )
 
 
@@ -258,6 +261,7 @@ class Marker(Structure):
     _fields_ = (
         ("arguments", Argument * 3),
         ("given_name", c_uint64),
+        ("literal_in", c_uint64),
         ("action", c_uint32),
         ("trap", c_uint32),
     )
@@ -290,13 +294,6 @@ class SuspendedKey(Structure):
     _fields_ = (
         ("process", c_uint64),
         ("token", c_uint64),
-    )
-
-
-class SpanKey(Structure):
-    _fields_ = (
-        ("path", c_uint64),
-        ("bucket", c_uint64),
     )
 
 

@@ -161,10 +161,12 @@ INLINE void charge(struct task_state *known, struct task_struct *task, struct cp
 		   u64 runtime_ns, u64 now_ns)
 {
 	observe_usage(known, task, runtime_ns);
-	if ((u64)task->cgroups != known->css_set)
-		place_in_cgroup(known, untracked(task->cgroups));
 	known->key.cpu_class = cpu->cpu_class;
 	find_leader(known, task);
+	if (known->has_deferred)
+		book_deferred(known);
+	if ((u64)task->cgroups != known->css_set)
+		place_in_cgroup(known, untracked(task->cgroups));
 	if (!known->in_target) {
 		book(known, WHOLE_SHARE);
 		return;
@@ -179,6 +181,30 @@ INLINE void charge(struct task_state *known, struct task_struct *task, struct cp
 	book(known, WHOLE_SHARE);
 	known->rss_pages = rss_pages;
 	known->charged_ns = now_ns;
+}
+
+/*
+ * A charge for markers, which may come a million times a second. If the task has used nothing but
+ * CPU time, that is set aside. Returns whether it was.
+ */
+INLINE int defer_charge(struct task_state *known, struct task_struct *task, u64 runtime_ns, u64 now_ns)
+{
+	u64 has_changed = (task->min_flt + task->maj_flt) ^ known->booked[PAGE_FAULTS];
+
+	if (FIELD_EXISTS(task->ioac.read_bytes))
+		has_changed |= (task->ioac.read_bytes ^ known->booked[READ_BYTES]) |
+			       (task->ioac.write_bytes ^ known->booked[WRITE_BYTES]);
+	has_changed |= ONCE(state.edges_published) ^ known->edges_seen;
+	if ((u64)task->cgroups != known->css_set)
+		return 0;
+	struct deferred *deferred = has_changed || !known->in_target ? NULL : find_deferred(known);
+	if (!deferred)
+		return 0;
+	known->seen[CPU_NS] = larger(runtime_ns, known->seen[CPU_NS]);
+	deferred->cpu_ns += known->seen[CPU_NS] - known->booked[CPU_NS];
+	known->booked[CPU_NS] = known->seen[CPU_NS];
+	known->charged_ns = now_ns;
+	return 1;
 }
 
 INLINE void anchor(struct cpu_state *cpu, struct task_struct *task, u64 now_ns)

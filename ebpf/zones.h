@@ -30,7 +30,7 @@ INLINE u64 innermost_path(struct zone_stack *stack)
 
 INLINE u64 child_path(u64 parent, u64 name)
 {
-	return mix(mix(parent, name), name) | 1;
+	return (mix(mix(parent, name), name) & ~(u64)BUCKET_MASK) | 1ULL << 63;
 }
 
 /* Eight buckets for each power of two. Without branches, which the verifier would walk. */
@@ -53,7 +53,7 @@ INLINE u64 duration_bucket(u64 duration_ns)
 
 GLOBAL int record_span(u64 path, u64 bucket, u64 duration_ns, u64 bytes, u64 half)
 {
-	struct span_key key = { path, bucket };
+	u64 key = path | bucket;
 	struct span_sums *sums;
 
 	if (half) { /* two calls, as in open_account */
@@ -169,6 +169,15 @@ INLINE struct open_zone *push_zone(struct zone_stack *stack)
 	return zone;
 }
 
+INLINE void open_zone(struct zone_stack *stack, struct zone_call *call, u64 path, u64 begin_ns, int is_other)
+{
+	struct open_zone *zone = push_zone(stack);
+
+	if (zone)
+		*zone = (struct open_zone){ path, call->name, call->token, begin_ns,
+					    .stack_pointer = call->stack_pointer, .is_other = is_other };
+}
+
 /* Stores the draft as a new path. Returns whether the path is there now. */
 INLINE int add_path(struct zone_stack *stack, u64 path)
 {
@@ -234,19 +243,12 @@ GLOBAL int begin_zone(struct zone_stack *stack, struct zone_call *call)
 		count_loss(stack->depth >= MAX_ZONE_DEPTH ? LOST_ZONE_DEPTH : LOST_ZONE_NAMES);
 		path = stack->depth > MAX_ZONE_DEPTH ? 0 : other_path(stack);
 	}
-	struct open_zone *zone = push_zone(stack);
-	if (!zone) {
+	if (stack->depth > MAX_ZONE_DEPTH)
 		stack->too_deep += !call->is_unique;
-		return 0;
-	}
-	/* With no path of its own, it only holds a place for its end. */
-	zone->path = path ?: parent_path;
-	zone->begin_ns = path ? call->now_ns : 0;
-	zone->is_other = path ? path != call->path : parent && parent->is_other;
-	zone->name = call->name;
-	zone->token = call->token;
-	zone->stack_pointer = call->stack_pointer;
-	zone->repeats = 0;
+	else if (path)
+		open_zone(stack, call, path, call->now_ns, path != call->path);
+	else /* it only holds a place for its end */
+		open_zone(stack, call, parent_path, 0, parent && parent->is_other);
 	return 0;
 }
 

@@ -118,7 +118,7 @@ static int begin_traced(struct zone *zone)
 	zone->token = ++last_token;
 	zone->thread = PyThread_get_thread_ident();
 	end_strays(zone->thread);
-	jtrace_begin_(name, text ? PyBytes_AsString(text) : NULL, zone->token);
+	jtrace_begin_(name, 0, text ? PyBytes_AsString(text) : NULL, zone->token);
 	Py_DecRef(escaped);
 
 	if (has_listeners && !drop(PyObject_CallMethod(hooks, "began", "kO", zone->token, zone->name)))

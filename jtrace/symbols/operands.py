@@ -1,5 +1,6 @@
 """Where an SDT probe keeps its arguments, from the assembler text in its note."""
 
+import os
 import re
 from typing import NamedTuple
 
@@ -85,3 +86,10 @@ def stack_pointer(machine: int, *, after_return: bool = False) -> Operand:
     if machine == MACHINE_ARM64:
         return Operand(False, _ARM64["sp"])
     return Operand(False, _X86_64["rsp"], -8 if after_return else 0)
+
+
+def call_register(index: int) -> Operand:
+    """On this machine, the register of a function's first, second or third argument."""
+    if os.uname().machine == "aarch64":
+        return Operand(False, _ARM64[f"x{index}"])
+    return Operand(False, _X86_64[("rdi", "rsi", "rdx")[index]])

@@ -137,6 +137,7 @@ class BpfCollector:
             has_fetch_atomics=self.features.fetch_atomics,
             has_counter_times=self.features.counter_times,
             follow_occurrences=scope.kind != "all",
+            is_arm64=os.uname().machine == "aarch64",
         )
 
     def _classify(self, cpu: int) -> int:

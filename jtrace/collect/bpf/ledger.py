@@ -32,7 +32,7 @@ _HOOKS = (
 )
 _MARKER_PROGRAMS = ("on_marker_sleepable", "on_marker_atomic", "before_marker")
 _KEY = struct.Struct("QQQQQII")
-_SPAN_KEY = struct.Struct("QQ")
+_SUSPENDED_KEY = struct.Struct("QQ")
 _SPAN_SUMS = struct.Struct("5Q")
 _ZONE_MAPS = ("zone_paths", "zone_spans_0", "zone_spans_1", "suspended_zones")
 _CLOSING_THREADS = 32
@@ -94,7 +94,7 @@ class Ledger:
         self.features = features
         totals = records.FIRST_COUNTER + records.COUNTER_TOTALS * config.counters
         self._account = struct.Struct(f"{records.COMM_BYTES}s5Q{totals}Q")
-        self._closing_half = 0
+        self._closing_half = self._files_seen = 0
 
         self.object = libbpf.BpfObject("jtrace", _compiled_programs())
         cleanup.callback(self.object.close)
@@ -134,6 +134,11 @@ class Ledger:
                 self.object.program(name).skip()
             elif self.features.multi_uprobes:
                 self.object.program(name).expect_attach_type(ATTACH_UPROBE_MULTI)
+
+    def next_file_number(self) -> int:
+        """0 once numbers, which make markers differ, threaten to fill the table of markers."""
+        self._files_seen += 1
+        return self._files_seen * (len(self._marker_numbers) < records.MAX_MARKER_KINDS // 2)
 
     def _marker_number(self, marker: bytes) -> int:
         if marker not in self._marker_numbers:
@@ -209,12 +214,15 @@ class Ledger:
             accounts += zip(_KEY.iter_unpack(keys), self._account.iter_unpack(values), strict=True)
         return accounts
 
-    def drain_spans(self, *, is_last: bool) -> Iterator[tuple[Fields, Fields]]:
-        """Follows `drain`, for the same half."""
+    def drain_spans(self, *, is_last: bool) -> Iterator[tuple[int, int, Fields]]:
+        """Follows `drain`, for the same half. Gives each path and bucket, with its sums."""
         if is_last:
             self.object.program("end_open_zones").iterate()
         for keys, values in self._span_halves[self._closing_half ^ 1].batches(delete=True):
-            yield from zip(_SPAN_KEY.iter_unpack(keys), _SPAN_SUMS.iter_unpack(values), strict=True)
+            for key, sums in zip(
+                memoryview(keys).cast("Q"), _SPAN_SUMS.iter_unpack(values), strict=True
+            ):
+                yield key & ~records.BUCKET_MASK, key & records.BUCKET_MASK, sums
 
     def take_suspended_zones(
         self, processes: Collection[int] | None
@@ -222,7 +230,7 @@ class Ledger:
         """Those of the given processes, or of all: each with its process."""
         taken = []
         for keys, values in list(self._suspended.batches(delete=False)):
-            for index, (process, token) in enumerate(_SPAN_KEY.iter_unpack(keys)):
+            for index, (process, token) in enumerate(_SUSPENDED_KEY.iter_unpack(keys)):
                 if processes is None or process in processes:
                     offset = index * ctypes.sizeof(records.OpenZone)
                     taken.append((process, records.OpenZone.from_buffer_copy(values, offset)))

@@ -36,7 +36,13 @@ def _marker_cost_ns(ledger: Ledger, trap: Trap, cleanup: ExitStack) -> int:
         run = library.run_function
     else:
         probes = read_probes(elf)
-        sites, _ = marker_sites(elf, probes, zones=True, call_probes=trap == Trap.TRAP_CALL)
+        sites, _ = marker_sites(
+            elf,
+            probes,
+            zones=True,
+            call_probes=trap == Trap.TRAP_CALL,
+            file_number=ledger.next_file_number(),
+        )
         run = library.run_zones
     links: list[Closer] = []
     cleanup.callback(close_together, links)

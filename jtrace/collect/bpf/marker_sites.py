@@ -1,12 +1,18 @@
 """The places in a file where the ledger's marker program must run, and what it does at each."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from jtrace.ebpf.records import NO_REGISTER, Action, Argument, ArgumentKind, Marker, Trap
 from jtrace.symbols.elf import ElfFile
-from jtrace.symbols.operands import INSTRUCTION_POINTER_X86_64, Operand, read_operands
+from jtrace.symbols.operands import (
+    INSTRUCTION_POINTER_X86_64,
+    Operand,
+    call_register,
+    read_operands,
+)
 from jtrace.symbols.sdt import SdtProbe
 
 MAX_SITES_PER_FILE = 16_384
@@ -25,6 +31,7 @@ _PROBES: dict[str, tuple[Action, dict[int, tuple[int, ...]]]] = {
 }
 _PHASE_PROBES = ("phase", "phase_reset")
 _NOP_THEN_NOP10 = bytes.fromhex("90 66 2e 0f 1f 84 00 00 00 00 00")
+_LITERAL_MARK = re.compile(r" 1@\$?1$")
 _ZERO = Operand(in_memory=False)
 
 
@@ -36,10 +43,13 @@ class Site(NamedTuple):
     is_return: bool = False
 
 
-def _argument(operand: Operand) -> Argument:
+def _argument(operand: Operand, slot: int) -> Argument:
+    kind = ArgumentKind.ARGUMENT_MEMORY if operand.in_memory else ArgumentKind.ARGUMENT_VALUE
+    if operand == call_register(slot):
+        kind = ArgumentKind.ARGUMENT_IN_PLACE
     return Argument(
         operand.displacement,
-        ArgumentKind.ARGUMENT_MEMORY if operand.in_memory else ArgumentKind.ARGUMENT_VALUE,
+        kind,
         NO_REGISTER if operand.base is None else operand.base,
         NO_REGISTER if operand.offset is None else operand.offset,
         operand.scale,
@@ -47,10 +57,14 @@ def _argument(operand: Operand) -> Argument:
 
 
 def pack_marker(
-    action: Action, trap: Trap, operands: Mapping[int, Operand], given_name: int = 0
+    action: Action,
+    trap: Trap,
+    operands: Mapping[int, Operand],
+    given_name: int = 0,
+    literal_in: int = 0,
 ) -> bytes:
-    arguments = tuple(_argument(operands.get(slot, _ZERO)) for slot in range(3))
-    return bytes(Marker(arguments, given_name, action, trap))
+    arguments = tuple(_argument(operands.get(slot, _ZERO), slot) for slot in range(3))
+    return bytes(Marker(arguments, given_name, literal_in, action, trap))
 
 
 def given_marker(action: Action, trap: Trap, given_name: int, stack_pointer: Operand) -> bytes:
@@ -86,17 +100,26 @@ def _symbol_addresses(elf: ElfFile, operands: Iterable[Operand | None]) -> dict[
 
 
 def marker_sites(
-    elf: ElfFile, probes: Sequence[SdtProbe], *, zones: bool, call_probes: bool
+    elf: ElfFile,
+    probes: Sequence[SdtProbe],
+    *,
+    zones: bool,
+    call_probes: bool,
+    file_number: int = 0,
 ) -> tuple[list[Site], list[str]]:
     """Returns the sites of jtrace's own probes, and what is wrong with any of them.
 
-    A marker whose name cannot be found still acts, under the name (other).
+    A marker whose name cannot be found still acts, under the name (other). With a
+    `file_number` that no other file has had, names that are literals are read only once.
     """
     wanted = _PROBES if zones else _PHASE_PROBES
     unique = {p.file_offset: p for p in probes if p.provider == "jtrace" and p.name in wanted}
     if len(unique) > MAX_SITES_PER_FILE:
         return [], [f"it has more than {MAX_SITES_PER_FILE:,} markers, so none is followed"]
-    operands_at = {at: read_operands(probe.arguments, elf.machine) for at, probe in unique.items()}
+    operands_at = {
+        at: read_operands(_LITERAL_MARK.sub("", probe.arguments), elf.machine)
+        for at, probe in unique.items()
+    }
     symbols = _symbol_addresses(elf, (o for operands in operands_at.values() for o in operands))
 
     sites, faults = [], []
@@ -113,5 +136,7 @@ def marker_sites(
                 f"the name at {probe.arguments[:60]!r} cannot be found, so it is listed as "
                 "(other); pass a `const char *` in a register, or leave the symbols in"
             )
-        sites.append(Site(offset, probe.semaphore_offset, pack_marker(action, trap, operands)))
+        literal_in = file_number if _LITERAL_MARK.search(probe.arguments) else 0
+        marker = pack_marker(action, trap, operands, literal_in=literal_in)
+        sites.append(Site(offset, probe.semaphore_offset, marker))
     return sites, faults

@@ -86,7 +86,13 @@ class ProbedFiles:
 
     def _find_sites(self, elf: ElfFile, path: str) -> tuple[list[Site], list[str]]:
         probes, call_probes = read_probes(elf), self._ledger.features.call_probes
-        sites, faults = marker_sites(elf, probes, zones=self._zones, call_probes=call_probes)
+        sites, faults = marker_sites(
+            elf,
+            probes,
+            zones=self._zones,
+            call_probes=call_probes,
+            file_number=self._ledger.next_file_number(),
+        )
         return sites + self._given_zones.sites(elf, path, probes), faults
 
     def phase_record_offsets(self) -> dict[int, int]:

@@ -38,8 +38,8 @@ class ZoneCollector:
         self.paths = ZonePaths(ledger.object.map("zone_paths"), given_names, note)
 
     def _ended_spans(self, *, is_last: bool) -> Iterator[SpanGroup]:
-        for (path, bucket), sums in self._ledger.drain_spans(is_last=is_last):
-            yield SpanGroup(self.paths.path(path), _BUCKETS.get(bucket, int(bucket)), *sums)
+        for path, bucket, sums in self._ledger.drain_spans(is_last=is_last):
+            yield SpanGroup(self.paths.path(path), _BUCKETS.get(bucket, bucket), *sums)
 
     def _never_resumed(self, window: Window, *, is_last: bool) -> Iterator[SpanGroup]:
         exited = {account.process.id for account in window.accounts if account.process.exited}

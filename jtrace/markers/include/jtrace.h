@@ -32,7 +32,7 @@
 #define JTRACE_PHASE(name) jtrace_phase_(name, __builtin_constant_p(name))
 #define JTRACE_ZONE(name) JTRACE_ZONE_BYTES(name, 0)
 #define JTRACE_ZONE_BYTES(name, bytes) JTRACE_SCOPE_(JTRACE_JOIN_(jtrace_zone_, __COUNTER__), name, bytes)
-#define JTRACE_ZONE_BEGIN(name) jtrace_begin_(name, JTRACE_SITE_, 0)
+#define JTRACE_ZONE_BEGIN(name) jtrace_begin_(name, __builtin_constant_p(name), JTRACE_SITE_, 0)
 #define JTRACE_ZONE_END() jtrace_end_()
 
 #define JTRACE_PASTE_(a, b) a##b
@@ -45,16 +45,27 @@
 /* The variable's address is the token that pairs the two ends. It holds the bytes. */
 #define JTRACE_SCOPE_(variable, name, bytes)                                                    \
 	unsigned long variable __attribute__((__cleanup__(jtrace_leave_), __unused__)) =        \
-		jtrace_enter_(name, JTRACE_SITE_, (unsigned long)&variable, (unsigned long)(bytes))
+		jtrace_enter_(name, __builtin_constant_p(name), JTRACE_SITE_, (unsigned long)&variable, \
+			      (unsigned long)(bytes))
 
 #ifdef __x86_64__
 /* Newer kernels turn the 10-byte no-op into a call, which is cheaper than a trap on the first. */
 #define JTRACE_NO_OP_ ".byte 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0"
 #define JTRACE_ARGUMENT_(number) "8@{|%%}%" #number
+#define JTRACE_IN_REGISTER_(x86_64, arm64) __asm__(x86_64)
+#define JTRACE_CONSTANT_ "$"
 #else
+#define JTRACE_IN_REGISTER_(x86_64, arm64) __asm__(arm64)
+#define JTRACE_CONSTANT_ ""
 #define JTRACE_NO_OP_ "nop"
 #define JTRACE_ARGUMENT_(number) "8@%" #number
 #endif
+/* Any register works. These are the ones that jtrace reads fastest. */
+#define JTRACE_NAME_ JTRACE_IN_REGISTER_("rdi", "x0")
+#define JTRACE_DETAIL_ JTRACE_IN_REGISTER_("rsi", "x1")
+#define JTRACE_TOKEN_ JTRACE_IN_REGISTER_("rdx", "x2")
+/* A last argument of this size says that the name is a literal, which a tracer need read only once. */
+#define JTRACE_LITERAL_ " 1@" JTRACE_CONSTANT_ "1"
 #define JTRACE_ONE_ JTRACE_ARGUMENT_(0)
 #define JTRACE_TWO_ JTRACE_ONE_ " " JTRACE_ARGUMENT_(1)
 #define JTRACE_THREE_ JTRACE_TWO_ " " JTRACE_ARGUMENT_(2)
@@ -109,15 +120,28 @@ JTRACE_INLINE_ void jtrace_phase_(const char *name, int is_literal)
 		kept = (const char *)jtrace_current_phase_.copy;
 	}
 	jtrace_current_phase_.name = kept;
-	__asm__ __volatile__(JTRACE_PROBE_("phase", "0", JTRACE_ONE_) : : "r"(name) : "memory");
+	{
+		register const char *name_ JTRACE_NAME_ = name;
+
+		if (is_literal)
+			__asm__ __volatile__(JTRACE_PROBE_("phase", "0", JTRACE_ONE_ JTRACE_LITERAL_) : : "r"(name_) : "memory");
+		else
+			__asm__ __volatile__(JTRACE_PROBE_("phase", "0", JTRACE_ONE_) : : "r"(name_) : "memory");
+	}
 }
 
-JTRACE_INLINE_ void jtrace_begin_(const char *name, const char *site, unsigned long token)
+JTRACE_INLINE_ void jtrace_begin_(const char *name, int is_literal, const char *site, unsigned long token)
 {
-	__asm__ __volatile__(JTRACE_PROBE_("zone_begin", JTRACE_ZONE_SEMAPHORE_, JTRACE_THREE_)
-			     :
-			     : "r"(name), "r"(site), "r"(token)
-			     : "memory");
+	register const char *name_ JTRACE_NAME_ = name;
+	register const char *site_ JTRACE_DETAIL_ = site;
+	register unsigned long token_ JTRACE_TOKEN_ = token;
+
+	if (is_literal)
+		__asm__ __volatile__(JTRACE_PROBE_("zone_begin", JTRACE_ZONE_SEMAPHORE_, JTRACE_THREE_ JTRACE_LITERAL_)
+				     : : "r"(name_), "r"(site_), "r"(token_) : "memory");
+	else
+		__asm__ __volatile__(JTRACE_PROBE_("zone_begin", JTRACE_ZONE_SEMAPHORE_, JTRACE_THREE_)
+				     : : "r"(name_), "r"(site_), "r"(token_) : "memory");
 }
 
 JTRACE_INLINE_ void jtrace_end_(void)
@@ -127,16 +151,19 @@ JTRACE_INLINE_ void jtrace_end_(void)
 
 JTRACE_INLINE_ void jtrace_end_token_(unsigned long token, unsigned long bytes)
 {
+	register unsigned long token_ JTRACE_TOKEN_ = token;
+	register unsigned long bytes_ JTRACE_DETAIL_ = bytes;
+
 	__asm__ __volatile__(JTRACE_PROBE_("zone_end", JTRACE_ZONE_SEMAPHORE_, JTRACE_TWO_)
 			     :
-			     : "r"(token), "r"(bytes)
+			     : "r"(token_), "r"(bytes_)
 			     : "memory");
 }
 
-JTRACE_INLINE_ unsigned long jtrace_enter_(const char *name, const char *site, unsigned long token,
-					   unsigned long bytes)
+JTRACE_INLINE_ unsigned long jtrace_enter_(const char *name, int is_literal, const char *site,
+					   unsigned long token, unsigned long bytes)
 {
-	jtrace_begin_(name, site, token);
+	jtrace_begin_(name, is_literal, site, token);
 	return bytes;
 }
 
