@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
@@ -18,6 +18,7 @@ from jtrace.api.sources import Sources
 from jtrace.api.worker import PATIENCE_S, Worker, check_deadline
 from jtrace.errors import JtraceError, UsageError
 from jtrace.markers.phases import phase as mark_phase
+from jtrace.markers.phases import remember_phase
 from jtrace.model.occurrences import Occurrence
 from jtrace.model.window import START_PHASE
 
@@ -41,6 +42,7 @@ class Session:
         self._instruments = InstrumentLog(instruments) if instruments else None
         self._worker: Worker | None = None
         self._subject = ""
+        self._restore_phase: Callable[[], None] | None = None
         self._first_phase = START_PHASE
         self._lock = threading.RLock()
         self._untaken: deque[Occurrence] = deque()
@@ -67,6 +69,7 @@ class Session:
             worker.close(0)
             raise
         self._worker = worker
+        self._restore_phase = remember_phase() if job.is_own_process else None
         return self
 
     def end(self) -> None:
@@ -91,6 +94,10 @@ class Session:
                 worker.close()
             else:
                 worker.close(0)
+            # Else the next session, as when a notebook's cell runs again, would begin in it.
+            restore, self._restore_phase = self._restore_phase, None
+            if restore:
+                restore()
         if was_running:
             self._sources.warn_of_report(self._finished().report)
 

@@ -81,3 +81,9 @@ def phase(name: str, /) -> PhaseMarker:
         marker._begin()
         marker._has_begun = True
     return marker
+
+
+def remember_phase() -> Callable[[], None]:
+    """Returns a function that comes back to the current phase, if another has begun by then."""
+    earlier = _current
+    return lambda: None if _current == earlier else _mark(earlier)

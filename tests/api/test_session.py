@@ -138,6 +138,13 @@ def test_a_session_begins_in_the_phase_that_the_program_is_in():
     assert session.report.rows()[0]["instruments.rows"] == 4
 
 
+def test_a_sessions_phases_end_with_it():
+    for _ in range(2):
+        with jtrace.Profiler(["perf"]).session() as session:
+            session.phase("inside")
+        assert [phase.name for phase in session.phases] == ["(start)", "inside"]
+
+
 def test_a_childs_phases_have_none_of_this_processs_instruments():
     code = "import sys, jtrace; jtrace.phase('idle'); print(flush=True); sys.stdin.read()"
     rows = Rows()

@@ -24,7 +24,7 @@ _NOTICES = {
         "also charged for what ran while they were suspended."
     ),
 }
-_ATTACHED_NOTE = "Zones that were open when the trace began are missing, also from the paths."
+_ATTACHED_NOTE = "Any zone that was open when the trace began is missing, also from the paths."
 
 
 class ZoneCollector:
