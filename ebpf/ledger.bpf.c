@@ -37,10 +37,8 @@ int on_switch(u64 *args)
 	if (known && !known->busy) {
 		known->half = ONCE(state.half);
 		charge(known, prev, cpu, prev->se.sum_exec_runtime, now_ns);
-		if (prev->__state == TASK_DEAD) {
-			abandon_all_zones(known, prev, now_ns, known->half);
+		if (prev->__state == TASK_DEAD)
 			close_task(known, !prev->signal->live.counter, now_ns);
-		}
 	}
 	cpu->anchor_pid = -1;
 	anchor(cpu, next, now_ns);
@@ -234,7 +232,7 @@ int on_rename(u64 *args)
 	return 0;
 }
 
-/* The last look at the memory, which is gone by the last switch. */
+/* The last look at the memory, which is gone by the last switch. Open zones end here. */
 SEC("tp_btf/sched_process_exit")
 int on_exit(u64 *args)
 {
@@ -245,6 +243,10 @@ int on_exit(u64 *args)
 	if (!known || !cpu || !known->in_target || !is_live())
 		return 0;
 	begin_writing(known, cpu);
+	if (known->key.zone) {
+		charge_current(known, task, cpu);
+		abandon_all_zones(known, task, known->charged_ns, known->half);
+	}
 	struct mm_struct *mm = task->mm;
 	if (mm)
 		known->rss_pages = resident_pages(task, mm);
@@ -273,7 +275,6 @@ int on_free(u64 *args)
 	book_deferred(known);
 	observe_usage(known, task, task->se.sum_exec_runtime);
 	book(known, WHOLE_SHARE);
-	abandon_all_zones(known, task, now_ns, known->half);
 	close_task(known, !task->signal->live.counter, now_ns);
 	end_writing(known, cpu);
 	return 0;

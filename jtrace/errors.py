@@ -2,6 +2,8 @@
 
 
 class JtraceError(Exception):
+    """Any failure of jtrace's. It has a `cause` and a `remedy`."""
+
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(f"{cause}; {remedy}")
         self.cause = cause

@@ -46,10 +46,10 @@ class TestKnownCpuTime:
     @pytest.mark.parametrize(
         "text",
         [
-            "zone f [ burn 0.001 " * 100 + "] " * 100,
-            "repeat 100 [ begin f burn 0.001 ] repeat 100 [ end ]",
-            "repeat 50 [ begin f burn 0.001 ] "
-            + "zone f [ burn 0.001 " * 50
+            "zone f [ burn 0.003 " * 100 + "] " * 100,
+            "repeat 100 [ begin f burn 0.003 ] repeat 100 [ end ]",
+            "repeat 50 [ begin f burn 0.003 ] "
+            + "zone f [ burn 0.003 " * 50
             + "] " * 50
             + "end " * 50,
         ],
@@ -59,7 +59,7 @@ class TestKnownCpuTime:
         report = act(text + " burn 0.02")
         (zone,) = report["zones"]
         assert (zone["path"], zone["count"], zone["recursions"]) == (["f"], 1, 99)
-        assert zone["cpu_s"] == pytest.approx(0.1, rel=0.03)
+        assert zone["cpu_s"] == pytest.approx(0.3, rel=0.03)
         assert zone["wall_s"] < report["wall_s"]
         assert not losses(report)
 

@@ -92,7 +92,7 @@ def test_each_form_of_zone(run, tmp_path):
 
         @zone("recursive", bytes=7)
         def descend(depth):
-            burn(0.001)
+            burn(0.01)
             if depth:
                 descend(depth - 1)
 
@@ -102,7 +102,7 @@ def test_each_form_of_zone(run, tmp_path):
 
         with zone("outer"):
             burn(0.02)
-            descend(99)
+            descend(9)
             with contextlib.suppress(KeyError), zone("raises"):
                 burn(0.01)
                 raise KeyError

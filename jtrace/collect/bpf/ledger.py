@@ -216,9 +216,11 @@ class Ledger:
 
     def drain_spans(self, *, is_last: bool) -> Iterator[tuple[int, int, Fields]]:
         """Follows `drain`, for the same half. Gives each path and bucket, with its sums."""
+        halves = [self._span_halves[self._closing_half ^ 1]]
         if is_last:
             self.object.program("end_open_zones").iterate()
-        for keys, values in self._span_halves[self._closing_half ^ 1].batches(delete=True):
+            halves.append(self._span_halves[self._closing_half])  # has those of threads that just exited
+        for keys, values in (batch for half in halves for batch in half.batches(delete=True)):
             for key, sums in zip(
                 memoryview(keys).cast("Q"), _SPAN_SUMS.iter_unpack(values), strict=True
             ):
