@@ -10,20 +10,18 @@ INLINE struct marker *marker_of(void *registers)
 	return element(&markers, bpf_get_attach_cookie(registers));
 }
 
-/* Where the task remembers the name of this marker, if that is a literal. The name is 0 at first. */
-INLINE struct literal *recall_literal(void *registers, struct task_state *known, struct marker *marker, u64 address)
+/* Where the task remembers this marker's name. It is 0 at first, and always unless it is a literal. */
+INLINE u64 *recall_literal(void *registers, struct task_state *known, struct marker *marker, u64 address)
 {
-	if (!marker->literal_in)
-		return NULL;
 	/* The same file, loaded at the same place, has the same text at an address. */
 	u64 place = mix(mix(marker->literal_in, instruction_pointer(registers)), address);
 	u64 slot = (place >> 32) % REMEMBERED_LITERALS;
 
 	KEEP(slot);
 	struct literal *literal = &known->literals[slot % REMEMBERED_LITERALS];
-	if (literal->place != place)
+	if (literal->place != place || !marker->literal_in)
 		*literal = (struct literal){ place };
-	return literal;
+	return &literal->name;
 }
 
 /* Returns the path if it has been stored; else 0. */
@@ -40,8 +38,8 @@ INLINE u64 stored_path(struct zone_stack *stack, u64 name)
 }
 
 /* Returns the path of a zone that is new; 0 if it needs none, or there is no room for it. */
-INLINE u64 store_path(void *registers, struct marker *marker, struct zone_stack *stack, u64 name,
-		      struct marked_name *text, const int may_sleep)
+INLINE u64 store_path(struct marker *marker, struct zone_stack *stack, u64 name, struct marked_name *text, u64 site,
+		      const int may_sleep)
 {
 	struct open_zone *parent = innermost_zone(stack);
 	u64 parent_path = parent ? parent->path : 0, path = child_path(parent_path, name);
@@ -52,7 +50,6 @@ INLINE u64 store_path(void *registers, struct marker *marker, struct zone_stack 
 		return 0;
 
 	struct zone_path *draft = &stack->draft;
-	u64 site = read_argument(registers, marker, DETAIL_ARGUMENT, may_sleep);
 	draft->parent = parent_path;
 	draft->given_name = marker->given_name;
 	draft->trap = marker->trap;
@@ -63,26 +60,54 @@ INLINE u64 store_path(void *registers, struct marker *marker, struct zone_stack 
 	return add_path(stack, path) ? path : 0;
 }
 
+/* Reads a marker's name, and stores the phase or the zone's path if it is new. */
+INLINE int learn_name(struct marker *marker, struct zone_call *call, u64 address, u64 site, const int may_sleep)
+{
+	if (!marker || !call)
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *known = known_task(task);
+	union name_buffer buffer = { .name = {} };
+
+	if (!known)
+		return 0;
+	u64 name = marker->given_name ?: read_name(&buffer, known, address, may_sleep);
+	if (marker->action == MARK_PHASE) {
+		call->name = intern_phase(name, &buffer.name);
+		return 0;
+	}
+	struct zone_stack *stack = bpf_task_storage_get(&zone_stacks, task, NULL, 0);
+	call->name = name;
+	if (stack && name)
+		call->path = stored_path(stack, name) ?: store_path(marker, stack, name, &buffer.name, site, may_sleep);
+	return 0;
+}
+
+/* Functions of their own, for their stack. The verifier keeps one that may sleep from the other program. */
+GLOBAL int learn_name_sleepable(struct marker *marker, struct zone_call *call, u64 address, u64 site)
+{
+	return learn_name(marker, call, address, site, 1);
+}
+
+GLOBAL int learn_name_atomic(struct marker *marker, struct zone_call *call, u64 address, u64 site)
+{
+	return learn_name(marker, call, address, site, 0);
+}
+
 /* Sets the name of a phase, or with a stack, the name and the path of a zone. */
 INLINE void identify(void *registers, struct marker *marker, struct task_state *known, struct zone_stack *stack,
 		     struct zone_call *call, const int may_sleep)
 {
 	u64 address = read_argument(registers, marker, NAME_ARGUMENT, may_sleep);
-	struct literal *literal = recall_literal(registers, known, marker, address);
+	u64 *literal = recall_literal(registers, known, marker, address);
 
-	if (literal)
-		call->name = literal->name;
+	call->name = *literal;
 	if (call->name && (!stack || (call->path = stored_path(stack, call->name))))
 		return;
-
-	union name_buffer buffer = { .name = {} };
-	u64 name = marker->given_name ?: read_name(&buffer, known, address, may_sleep);
-
-	call->name = stack ? name : intern_phase(name, &buffer.name);
-	if (literal && call->name != PHASE_OTHER)
-		literal->name = call->name;
-	if (stack && name)
-		call->path = stored_path(stack, name) ?: store_path(registers, marker, stack, name, &buffer.name, may_sleep);
+	u64 site = read_argument(registers, marker, DETAIL_ARGUMENT, may_sleep);
+	(may_sleep ? learn_name_sleepable : learn_name_atomic)(marker, call, address, site);
+	if (call->name != PHASE_OTHER)
+		*literal = call->name;
 }
 
 INLINE void read_token(void *registers, struct marker *marker, struct zone_call *call, const int may_sleep)
@@ -142,7 +167,7 @@ INLINE int on_marker(void *registers, const int may_sleep)
 	}
 	u32 action = marker->action;
 	struct zone_stack *stack = NULL;
-	struct zone_call call = { .name = marker->given_name };
+	struct zone_call call = {};
 
 	if (action == NOTICE) {
 		state.notices |= 1 << read_argument(registers, marker, NAME_ARGUMENT, may_sleep) % NOTICES;

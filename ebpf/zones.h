@@ -187,8 +187,11 @@ INLINE int add_path(struct zone_stack *stack, u64 path)
 }
 
 /* The child of the innermost zone that takes what is past a limit. 0 if that is the zone itself. */
-GLOBAL u64 other_path(struct zone_stack *stack)
+GLOBAL u64 other_path(void)
 {
+	/* Found again: Linux 6.1 stores no value from memory that a global function was handed. */
+	struct zone_stack *stack = bpf_task_storage_get(&zone_stacks, bpf_get_current_task_btf(), NULL, 0);
+
 	if (!stack)
 		return 0;
 	struct open_zone *parent = innermost_zone(stack);
@@ -241,7 +244,7 @@ GLOBAL int begin_zone(struct zone_stack *stack, struct zone_call *call)
 		path = 0;
 	} else if (stack->depth >= MAX_ZONE_DEPTH || !path) {
 		count_loss(stack->depth >= MAX_ZONE_DEPTH ? LOST_ZONE_DEPTH : LOST_ZONE_NAMES);
-		path = stack->depth > MAX_ZONE_DEPTH ? 0 : other_path(stack);
+		path = stack->depth > MAX_ZONE_DEPTH ? 0 : other_path();
 	}
 	if (stack->depth > MAX_ZONE_DEPTH)
 		stack->too_deep += !call->is_unique;
@@ -295,8 +298,10 @@ GLOBAL int suspend_zone(struct zone_stack *stack, struct zone_call *call)
 
 	if (!zone)
 		return 0;
-	zone->suspended_ns = call->now_ns;
-	if (bpf_map_update_elem(&suspended_zones, &key, zone, 0)) {
+	struct open_zone suspended = *zone;
+
+	suspended.suspended_ns = call->now_ns;
+	if (bpf_map_update_elem(&suspended_zones, &key, &suspended, 0)) {
 		count_loss(LOST_SUSPENDED_ZONES);
 		record_end(zone, call, 0);
 	}

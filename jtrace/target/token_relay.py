@@ -15,7 +15,7 @@ from jtrace.target.user import User
 _MESSAGE_BYTES = 1 << 17
 _QUEUE_BYTES = 8 << 20
 _SO_SNDBUFFORCE = 32
-_COPIER_NICENESS = -15
+URGENT_NICENESS = -15
 _AT_EXIT_NS = 30_000_000
 _FLUSH_REMEDY = (
     "If the program buffers its output, flush after each token (fflush(stdout), flush=True, "
@@ -29,7 +29,10 @@ def _open_channel() -> tuple[int, int]:
     """The ends to read and to write. The command sees a terminal if it would have seen one."""
     if not os.isatty(1):
         return os.pipe()
-    ours, theirs = os.openpty()
+    try:
+        ours, theirs = os.openpty()
+    except OSError:  # as where /dev/pts is not mounted
+        return os.pipe()
     modes = termios.tcgetattr(theirs)
     modes[1] &= ~termios.OPOST
     termios.tcsetattr(theirs, termios.TCSANOW, modes)
@@ -52,7 +55,7 @@ def _become_copier(
         signal.signal(number, signal.SIG_IGN)
     # A token's time is when it is read, so that must not wait for a turn on a busy CPU.
     with suppress(PermissionError):
-        os.nice(_COPIER_NICENESS)
+        os.nice(URGENT_NICENESS)
         tracer.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, _QUEUE_BYTES)
     if user:
         user.become()

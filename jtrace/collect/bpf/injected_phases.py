@@ -1,15 +1,17 @@
 """Phases that user space learns of and tells the ledger: tokens, and those found under way."""
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 
 from jtrace.collect.bpf.current_phases import phases_under_way, read_current_phase
 from jtrace.collect.bpf.ledger import Ledger
 from jtrace.collect.bpf.names import PhaseNames
 from jtrace.ebpf.records import Injection, ReservedPhase
-from jtrace.target.token_relay import TokenRelay
+from jtrace.target.token_relay import URGENT_NICENESS, TokenRelay
 
 _LAUNCHED_COMMAND = 0
 _LAST_TOKENS_WAIT_S = 2.0
@@ -53,6 +55,8 @@ class TokenInjector:
         self._thread.start()
 
     def _run(self) -> None:
+        with suppress(PermissionError):
+            os.nice(URGENT_NICENESS)  # on Linux, for this thread alone
         for time_ns, name in self._relay.tokens():
             phase = self._names.id_for(name.encode(errors="surrogateescape"))
             if phase == ReservedPhase.PHASE_OTHER:
