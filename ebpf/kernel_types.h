@@ -5,6 +5,7 @@
 
 #define TASK_DEAD 0x80
 #define PF_EXITING 0x4
+#define MAX_URETPROBE_DEPTH 64
 enum { MM_FILEPAGES = 0, MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -45,6 +46,7 @@ struct sched_entity { u64 sum_exec_runtime; };
 struct task_io_accounting { u64 read_bytes; u64 write_bytes; };
 struct signal_struct { atomic_t live; unsigned long maxrss; };
 
+struct uprobe_task { unsigned int depth; };
 struct task_rss_stat { int count[4]; };
 
 struct task_struct {
@@ -70,6 +72,7 @@ struct task_struct {
 	struct signal_struct *signal;
 	struct task_io_accounting ioac;
 	struct css_set *cgroups;
+	struct uprobe_task *utask;
 };
 
 struct bpf_iter__task { struct task_struct *task; };

@@ -44,7 +44,7 @@ INLINE u64 store_path(struct marker *marker, struct zone_stack *stack, u64 name,
 	struct open_zone *parent = innermost_zone(stack);
 	u64 parent_path = parent ? parent->path : 0, path = child_path(parent_path, name);
 
-	if (!name || (parent && (parent->name == name || parent->is_other)))
+	if (!name || (parent && parent->is_other) || find_zone_named(stack, name))
 		return 0;
 	if (stack->depth >= MAX_ZONE_DEPTH || state.zone_paths >= MAX_ZONE_PATHS)
 		return 0;
@@ -110,6 +110,14 @@ INLINE void identify(void *registers, struct marker *marker, struct task_state *
 		*literal = call->name;
 }
 
+/* The kernel follows only so many returns of a thread at once. */
+INLINE int misses_return(struct task_struct *task)
+{
+	struct uprobe_task *probing = FIELD_EXISTS(task->utask) ? PEEK(task->utask) : NULL;
+
+	return probing && FIELD_EXISTS(probing->depth) && PEEK(probing->depth) >= MAX_URETPROBE_DEPTH;
+}
+
 INLINE void read_token(void *registers, struct marker *marker, struct zone_call *call, const int may_sleep)
 {
 	u64 value = read_argument(registers, marker, TOKEN_ARGUMENT, may_sleep);
@@ -117,7 +125,7 @@ INLINE void read_token(void *registers, struct marker *marker, struct zone_call 
 	if (marker->given_name) {
 		call->stack_pointer = value;
 		call->is_unique = marker->trap == TRAP_FUNCTION;
-		call->token = mix(marker->given_name, call->is_unique ? value : 0);
+		call->token = call->is_unique ? mix(marker->given_name, value) & ~ANY_ORDER : mix(marker->given_name, 0) | ANY_ORDER;
 	} else {
 		call->is_unique = value != 0;
 		call->token = value;
@@ -148,7 +156,7 @@ GLOBAL int act_on_zone(struct zone_stack *stack, struct zone_call *call, u32 act
 		return suspend_zone(stack, call);
 	if (action == RESUME_ZONE)
 		return resume_zone(stack, call);
-	return end_zone(stack, call, action == CANCEL_ZONE);
+	return end_zone(stack, call, action);
 }
 
 INLINE int on_marker(void *registers, const int may_sleep)
@@ -182,8 +190,16 @@ INLINE int on_marker(void *registers, const int may_sleep)
 		read_token(registers, marker, &call, may_sleep);
 	}
 
-	if (action == BEGIN_ZONE && marker->given_name)
-		abandon_earlier_attempt(stack, &call, known, cpu);
+	if (action == BEGIN_ZONE && stack) {
+		struct open_zone *innermost = innermost_zone(stack);
+
+		if (marker->trap == TRAP_FUNCTION && misses_return(task)) {
+			count_loss(LOST_ZONE_DEPTH);
+			return 0;
+		}
+		if (marker->given_name || (call.token && innermost && innermost->token == call.token))
+			abandon_earlier_attempt(stack, &call, known, cpu);
+	}
 	if (action == MARK_PHASE || action == BEGIN_ZONE)
 		identify(registers, marker, known, stack, &call, may_sleep);
 	else if (action == END_ZONE)

@@ -188,7 +188,7 @@ struct argument {
 	u8 scale;
 };
 
-enum action { NOTICE, MARK_PHASE, RESET_PHASE, BEGIN_ZONE, END_ZONE, CANCEL_ZONE, SUSPEND_ZONE, RESUME_ZONE };
+enum action { NOTICE, MARK_PHASE, RESET_PHASE, BEGIN_ZONE, END_ZONE, CANCEL_ZONE, DROP_ZONE, SUSPEND_ZONE, RESUME_ZONE };
 /* How the kernel gets control at a marker, which decides what the marker costs. */
 enum trap { TRAP_BREAKPOINT, TRAP_CALL, TRAP_FUNCTION };
 

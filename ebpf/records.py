@@ -88,8 +88,9 @@ class Action(IntEnum):
     BEGIN_ZONE = 3
     END_ZONE = 4
     CANCEL_ZONE = 5
-    SUSPEND_ZONE = 6
-    RESUME_ZONE = 7
+    DROP_ZONE = 6
+    SUSPEND_ZONE = 7
+    RESUME_ZONE = 8
 
 
 class Trap(IntEnum):

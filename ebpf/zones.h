@@ -7,6 +7,9 @@
 #include "arguments.h"
 #include "tasks.h"
 
+/* Set in the token of a zone that may outlive the one around it. Others end with their scope. */
+#define ANY_ORDER 1ULL
+
 INLINE struct open_zone *zone_at(struct zone_stack *stack, u64 index)
 {
 	KEEP(index);
@@ -97,8 +100,8 @@ INLINE void record_end(struct open_zone *zone, struct zone_call *call, int is_fi
 		record_span(zone->path, BUCKET_UNFINISHED, duration_ns, 0, call->half);
 }
 
-/* The depth of the innermost zone with this token; 0 if there is none. */
-GLOBAL u64 find_zone(struct zone_stack *stack, u64 token)
+/* The depth of the innermost zone with this token, or this name; 0 if there is none. */
+INLINE u64 search_zones(struct zone_stack *stack, u64 wanted, const int by_name)
 {
 	if (!stack)
 		return 0;
@@ -108,10 +111,20 @@ GLOBAL u64 find_zone(struct zone_stack *stack, u64 token)
 
 		if (!zone)
 			break;
-		if (zone->token == token)
+		if ((by_name ? zone->name : zone->token) == wanted)
 			return depth;
 	}
 	return 0;
+}
+
+GLOBAL u64 find_zone(struct zone_stack *stack, u64 token)
+{
+	return search_zones(stack, token, 0);
+}
+
+GLOBAL u64 find_zone_named(struct zone_stack *stack, u64 name)
+{
+	return search_zones(stack, name, 1);
 }
 
 /* Returns 0 at the top of the stack. */
@@ -138,14 +151,14 @@ GLOBAL int remove_zone(struct zone_stack *stack, u64 depth)
 	return 0;
 }
 
-/* Gives up the innermost zone, unless it is outside `depth` or something may still end it. */
-GLOBAL int abandon_zone(struct zone_stack *stack, struct zone_call *call, u64 depth, int even_with_token)
+/* Gives up the innermost zone, unless it is outside `depth` or its token has one of `spared_bits`. */
+GLOBAL int abandon_zone(struct zone_stack *stack, struct zone_call *call, u64 depth, u64 spared_bits)
 {
 	if (!stack || !call || stack->depth <= depth)
 		return 0;
 	struct open_zone *zone = innermost_zone(stack);
 
-	if (!zone || (zone->token && !even_with_token))
+	if (!zone || zone->token & spared_bits)
 		return 0;
 	record_end(zone, call, 0);
 	stack->depth--;
@@ -153,9 +166,9 @@ GLOBAL int abandon_zone(struct zone_stack *stack, struct zone_call *call, u64 de
 	return 1;
 }
 
-GLOBAL int abandon_zones(struct zone_stack *stack, struct zone_call *call, u64 depth, int even_with_token)
+GLOBAL int abandon_zones(struct zone_stack *stack, struct zone_call *call, u64 depth, u64 spared_bits)
 {
-	for (int i = 0; i <= MAX_ZONE_DEPTH && abandon_zone(stack, call, depth, even_with_token); i++)
+	for (int i = 0; i <= MAX_ZONE_DEPTH && abandon_zone(stack, call, depth, spared_bits); i++)
 		;
 	return 0;
 }
@@ -204,7 +217,7 @@ GLOBAL u64 other_path(void)
 	return bpf_map_lookup_elem(&zone_paths, &path) || add_path(stack, path) ? path : 0;
 }
 
-/* Another program's begin probe may get no end, as when an error jumps out of the span. */
+/* A begin may get no end, as when an error jumps out of the span. */
 GLOBAL int abandon_earlier_attempt(struct zone_stack *stack, struct zone_call *call, struct task_state *known,
 				   struct cpu_state *cpu)
 {
@@ -231,14 +244,16 @@ GLOBAL int begin_zone(struct zone_stack *stack, struct zone_call *call)
 		return 0;
 	struct open_zone *parent = innermost_zone(stack);
 	u64 parent_path = parent ? parent->path : 0, path = call->path;
+	struct open_zone *outermost = zone_at(stack, (call->name ? find_zone_named(stack, call->name) : 0) - 1);
 
-	if (parent && call->name && parent->name == call->name) {
-		record_span(parent_path, BUCKET_RECURSED, 0, 0, call->half);
+	if (outermost) {
+		record_span(outermost->path, BUCKET_RECURSED, 0, 0, call->half);
 		/* The end of a token that was never stacked does nothing. */
 		if (call->is_unique)
 			return 0;
-		if (parent->token == call->token) {
-			parent->repeats++;
+		struct open_zone *next_to_end = zone_at(stack, find_zone(stack, call->token) - 1);
+		if (next_to_end && outermost->token == call->token) {
+			next_to_end->repeats++;
 			return 0;
 		}
 		path = 0;
@@ -255,7 +270,7 @@ GLOBAL int begin_zone(struct zone_stack *stack, struct zone_call *call)
 	return 0;
 }
 
-GLOBAL int end_zone(struct zone_stack *stack, struct zone_call *call, int is_cancelled)
+GLOBAL int end_zone(struct zone_stack *stack, struct zone_call *call, u32 action)
 {
 	if (!stack || !call)
 		return 0;
@@ -269,17 +284,17 @@ GLOBAL int end_zone(struct zone_stack *stack, struct zone_call *call, int is_can
 	if (zone && zone->repeats) {
 		zone->repeats--;
 	} else if (zone) {
-		if (!is_cancelled)
-			record_end(zone, call, 1);
+		if (action != CANCEL_ZONE)
+			record_end(zone, call, action == END_ZONE);
 		if (call->is_unique && depth < stack->depth)
-			abandon_zones(stack, call, depth, 0);
+			abandon_zones(stack, call, depth, call->token & ANY_ORDER ? ~0ULL : ANY_ORDER);
 		remove_zone(stack, depth);
 	} else if (call->is_unique) {
 		struct suspended_key key = { call->process, call->token };
 		struct open_zone *suspended = bpf_map_lookup_elem(&suspended_zones, &key);
 
 		if (suspended) {
-			record_end(suspended, call, 1);
+			record_end(suspended, call, action == END_ZONE);
 			bpf_map_delete_elem(&suspended_zones, &key);
 		}
 	} else if (!call->may_have_missed_begins) {
@@ -335,6 +350,6 @@ INLINE void abandon_all_zones(struct task_state *known, struct task_struct *task
 	struct zone_call call = { .now_ns = now_ns, .half = half };
 
 	if (stack)
-		abandon_zones(stack, &call, 0, 1);
+		abandon_zones(stack, &call, 0, 0);
 	known->key.zone = 0;
 }

@@ -48,8 +48,9 @@ mod jtrace {
 
     /// Both texts end in a NUL. Use `zone!`.
     pub fn begin_zone(name: &str, site: &str, bytes: usize) -> Zone {
-        thread_local!(static LAST_TOKEN: Cell<u64> = Cell::new(0));
-        let token = LAST_TOKEN.with(|last| last.replace(last.get() + 1)) + 1;
+        // Odd tokens may end in any order.
+        thread_local!(static NEXT_TOKEN: Cell<u64> = Cell::new(1));
+        let token = NEXT_TOKEN.with(|next| next.replace(next.get() + 2));
         probe!("zone_begin", 0: name.as_ptr(), 1: site.as_ptr(), 2: token);
         Zone { token, bytes: bytes as u64, not_send: PhantomData }
     }

@@ -10,6 +10,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from jtrace.api.instruments import PerfCounter
 from jtrace.api.report import InstrumentTotals
 from jtrace.api.results import Metric, Source
 from jtrace.errors import UsageError
@@ -123,6 +124,7 @@ class InstrumentLog:
         self._thread = _Thread()
         self._lock = threading.RLock()
         self._current = _Stay(0, None, self._unknown)
+        self._marking_thread = 0
         self._first: _Values | None = None
         self._stays: list[_Stay] = []
         self._by_phase: dict[str | None, _Values] = {}
@@ -136,6 +138,7 @@ class InstrumentLog:
 
     def start(self) -> None:
         self._current = _Stay(0, None, self._read())
+        self._marking_thread = threading.get_ident()
         self.is_on = True
         _listening.add(self)
         listeners.add(self)
@@ -180,6 +183,13 @@ class InstrumentLog:
 
     def _end_stay(self, readings: _Values) -> None:
         begin_ns, phase, before = self._current
+        if self._marking_thread != threading.get_ident():
+            # Readings from two threads are then of two different counters.
+            self._marking_thread = threading.get_ident()
+            pairs = zip(before, self._instruments.values(), strict=True)
+            before = tuple(
+                None if isinstance(each, PerfCounter) else value for value, each in pairs
+            )
         deltas = _difference(before, readings)
         if not begin_ns:
             self._first = deltas

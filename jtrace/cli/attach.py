@@ -67,5 +67,9 @@ def execute(arguments: argparse.Namespace) -> int:
                 rollup.add(step)
                 status.add(step)
         notes = ["The trace ended because the target did."] if target.has_ended() else []
-        output.deliver(rollup.report(notes=notes), target.description)
+        report = rollup.report(notes=notes)
+        if report.zones:
+            note = "Any zone that was open when the trace began is missing, also from the paths."
+            report = report._replace(notes=(*report.notes, note))
+        output.deliver(report, target.description)
     return 0

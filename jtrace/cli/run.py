@@ -76,6 +76,9 @@ def execute(arguments: argparse.Namespace) -> int:
             command, environment, settings, user=user, hold=hold, token_pattern=pattern
         ) as report,
     ):
+        if pattern is not None and len(report.phases) == 1:
+            note = "No token was seen. They are looked for on standard output only."
+            report = report._replace(notes=(note, *report.notes))
         say("\n")
         output.deliver(report, decode_path(" ".join(command)))
     return report.exit_code or 0

@@ -18,6 +18,7 @@ SUSPENDS = GENERATOR | COROUTINE | ASYNC_GENERATOR
 _MAX_SITE_BYTES = 250
 _PADDING = ("CACHE", "EXTENDED_ARG", "NOP")
 _STARTS_AN_OPERAND = ("LOAD_", "PUSH_NULL", "BUILD_")
+_ADDS_NO_OPERAND = ("PUSH_NULL", "PRECALL", "LOAD_ATTR")
 _ENDS_A_STATEMENT = ("POP_TOP", "STORE_", "RETURN_", "JUMP_BACKWARD")
 
 
@@ -33,18 +34,29 @@ def _steps_after_call(frame: FrameType) -> Iterator[tuple[int, str]]:
             yield offset, step
 
 
+def _calls_first_operand(steps: list[tuple[str, int]]) -> bool:
+    if ("MAKE_FUNCTION" in dict(steps)) and steps[-1] == ("CALL", 0):  # as `@` compiles
+        return True
+    if ("CALL", 1) not in steps:
+        return False
+    # Else it must be `marker(function)` and no more.
+    before = [step for step, _ in steps[: steps.index(("CALL", 1))] if step not in _ADDS_NO_OPERAND]
+    return len(before) == 1 and before[0].count("LOAD_") == 1
+
+
 def result_is_called(frame: FrameType | None) -> bool:
     """Whether the result of the frame's current call is about to decorate something."""
     while frame:
-        steps = (step for _, step in _steps_after_call(frame))
-        first = next(steps, "")
-        if first == "RETURN_VALUE":
-            frame = frame.f_back
-            continue
-        if not first.startswith(_STARTS_AN_OPERAND):
-            return False
-        decisive = (step for step in steps if step.startswith(("CALL", *_ENDS_A_STATEMENT)))
-        return next(decisive, "").startswith("CALL")
+        code, steps, last = frame.f_code.co_code, [], ""
+        for offset, last in _steps_after_call(frame):
+            if last.startswith(_ENDS_A_STATEMENT):
+                break
+            steps.append((last, code[offset + 1]))
+            if not steps[0][0].startswith(_STARTS_AN_OPERAND):
+                return False
+        if steps or last != "RETURN_VALUE":
+            return bool(steps) and _calls_first_operand(steps)
+        frame = frame.f_back
     return False
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from _thread import RLock, get_ident
 
 from jtrace.markers import call_sites, listeners, probes
 
@@ -16,6 +17,22 @@ if TYPE_CHECKING:
 
 # None until this process marks a phase of its own.
 _current: str | None = None
+_lock = RLock()
+
+
+class _Block:
+    """A phase that may yet be left, and the one to go back to."""
+
+    __slots__ = ("earlier", "is_entered", "thread")
+
+    def __init__(self, earlier: str | None) -> None:
+        self.earlier = earlier
+        self.is_entered = False
+        self.thread = get_ident()
+
+
+# Oldest first. Those of threads and tasks overlap, and so may end in any order.
+_blocks: list[_Block] = []
 
 
 def _mark(name: str | None) -> None:
@@ -27,45 +44,73 @@ def _mark(name: str | None) -> None:
 
 
 def _after_fork() -> None:
-    global _current
-    _current = None
+    global _current, _lock
+    _current, _lock = None, RLock()
+    _blocks[:] = (block for block in _blocks if block.thread == get_ident())
     probes.after_fork()
 
 
 os.register_at_fork(after_in_child=_after_fork)
 
 
+def _begin(name: str) -> _Block:
+    with _lock:
+        block = _Block(_current)
+        _blocks.append(block)
+        _mark(name)
+    return block
+
+
+def _leave(block: _Block) -> None:
+    with _lock:
+        if block not in _blocks:
+            return
+        later = _blocks[_blocks.index(block) + 1 :]
+        _blocks.remove(block)
+        # One that this thread has not entered by now was a statement.
+        if heir := next((b for b in later if b.is_entered or b.thread != block.thread), None):
+            heir.earlier = block.earlier
+        else:
+            _mark(block.earlier)
+
+
 class PhaseMarker:
     """What `phase` returns: a context manager and a decorator."""
 
-    __slots__ = ("_earlier", "_has_begun", "_name")
+    __slots__ = ("_begun", "_entered", "_name")
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, begun: _Block | None = None) -> None:
         self._name = name
-        self._earlier: list[str | None] = []
-        self._has_begun = False
-
-    def _begin(self) -> None:
-        self._earlier.append(_current)
-        _mark(self._name)
+        self._begun = begun
+        self._entered: list[_Block] = []
 
     def __enter__(self) -> None:
-        if not self._has_begun:
-            self._begin()
-        self._has_begun = False
+        block, self._begun = self._begun or _begin(self._name), None
+        block.is_entered = True
+        self._entered.append(block)
 
     def __exit__(self, *exception: object) -> None:
-        _mark(self._earlier.pop())
+        _leave(self._entered.pop())
 
     def __call__(self, function: Function, /) -> Function:
         from jtrace.markers.wrapping import wrap
 
-        if self._has_begun and _current == self._name:  # it was stored before it was applied
-            self.__exit__()
-        self._has_begun = False
+        if self._begun and _current == self._name:  # it was stored before it was applied
+            _leave(self._begun)
+        self._forget()
         name = self._name
         wrapper: Function = wrap(function, lambda: PhaseMarker(name))
         return wrapper
+
+    def _forget(self, blocks: list[_Block] = _blocks) -> None:  # globals are gone at shutdown
+        if self._begun in blocks:
+            blocks.remove(self._begun)
+        self._begun = None
+
+    __del__ = _forget
+
+    def __repr__(self) -> str:
+        return f"jtrace.phase({self._name!r})"
 
 
 def phase(name: str, /) -> PhaseMarker:
@@ -76,11 +121,8 @@ def phase(name: str, /) -> PhaseMarker:
     """
     if not isinstance(name, str):
         raise TypeError(f'a phase needs a name, as in phase("load"), not {name!r}')
-    marker = PhaseMarker(name)
-    if not call_sites.result_is_called(sys._getframe().f_back):
-        marker._begin()
-        marker._has_begun = True
-    return marker
+    is_decorator = call_sites.result_is_called(sys._getframe().f_back)
+    return PhaseMarker(name, None if is_decorator else _begin(name))
 
 
 def remember_phase() -> Callable[[], None]:

@@ -10,8 +10,13 @@
 #define MAX_STRAYS 256
 #define FIRE(probe, value) asm volatile(JTRACE_PROBE_(probe, "0", JTRACE_ONE_) : : "r"(value) : "memory")
 
-/* The kernel raises this while a tracer wants zones. */
-__attribute__((section(".probes"), used)) volatile unsigned short zone_semaphore;
+/*
+ * The kernel raises this while a tracer wants zones. It needs a page of the file to itself: if an
+ * earlier segment mapped that page too, the kernel would raise that copy.
+ */
+__attribute__((section(".probes"), used, aligned(65536))) volatile unsigned short zone_semaphore;
+
+enum ending { CLOSED, CANCELLED, DROPPED };
 
 struct zone {
 	PyObject head;
@@ -115,7 +120,7 @@ static int begin_traced(struct zone *zone)
 	PyObject *text = zone->site ?: site ? site->text : NULL;
 	int may_suspend = site && site->may_suspend;
 
-	zone->token = ++last_token;
+	zone->token = last_token += 2;
 	zone->thread = PyThread_get_thread_ident();
 	end_strays(zone->thread);
 	jtrace_begin_(name, 0, text ? PyBytes_AsString(text) : NULL, zone->token);
@@ -136,7 +141,7 @@ static int open_zone(struct zone *zone)
 	return !(zone_semaphore || has_listeners) || begin_traced(zone);
 }
 
-static int close_zone(struct zone *zone, int is_cancelled)
+static int close_zone(struct zone *zone, enum ending ending)
 {
 	unsigned long token = zone->token;
 	int is_followed = zone->is_followed;
@@ -147,8 +152,10 @@ static int close_zone(struct zone *zone, int is_cancelled)
 	unsigned long thread = PyThread_get_thread_ident();
 
 	end_strays(thread);
-	if (is_cancelled)
+	if (ending == CANCELLED)
 		FIRE("zone_cancel", token);
+	else if (ending == DROPPED)
+		FIRE("zone_drop", token);
 	else
 		jtrace_end_token_(token, zone->bytes);
 	if (thread != zone->thread && !is_followed && stray_count < MAX_STRAYS)
@@ -217,20 +224,20 @@ static PyObject *zone_enter(struct zone *zone, PyObject *nothing)
 
 static PyObject *zone_exit(struct zone *zone, PyObject **arguments, Py_ssize_t count)
 {
-	return none_if((zone->entries && --zone->entries) || close_zone(zone, 0));
+	return none_if((zone->entries && --zone->entries) || close_zone(zone, CLOSED));
 }
 
 static PyObject *zone_close(struct zone *zone, PyObject **arguments, Py_ssize_t count, PyObject *keywords)
 {
 	if (count || (keywords && !is_only_keyword(keywords, "bytes")))
 		return PyErr_Format(PyExc_TypeError, "the forms are close() and close(bytes=N)");
-	return none_if((!keywords || read_bytes(arguments[0], &zone->bytes)) && close_zone(zone, 0));
+	return none_if((!keywords || read_bytes(arguments[0], &zone->bytes)) && close_zone(zone, CLOSED));
 }
 
 /* zone() could not know that it was making a decorator, so the span that it began is taken back. */
 static PyObject *zone_decorate(struct zone *zone, PyObject *arguments, PyObject *keywords)
 {
-	if (!close_zone(zone, 1))
+	if (!close_zone(zone, CANCELLED))
 		return NULL;
 	if (keywords || PyTuple_Size(arguments) != 1)
 		return PyErr_Format(PyExc_TypeError, "a zone decorates one function");
@@ -243,7 +250,7 @@ static void zone_free(struct zone *zone)
 		PyObject *kind, *error, *traceback;
 
 		PyErr_Fetch(&kind, &error, &traceback);
-		if (!close_zone(zone, 0))
+		if (!close_zone(zone, DROPPED))
 			PyErr_WriteUnraisable(zone->name);
 		PyErr_Restore(kind, error, traceback);
 	}
@@ -362,8 +369,8 @@ __attribute__((visibility("default"))) PyObject *PyInit_probes(void)
 	/* A compiler's start-up files would call this. It is how hold.c sees a library being loaded. */
 	if (__gmon_start__)
 		__gmon_start__();
-	/* After an exec, the tracer may still hold the last program's tokens. */
-	last_token = read_timestamp_counter() >> 2;
+	/* After an exec, the tracer may still hold the last program's tokens. Odd ones may end in any order. */
+	last_token = read_timestamp_counter() >> 2 | 1;
 
 	PyObject *module = PyModule_Create2(&definition, PYTHON_ABI_VERSION);
 	if (module && (zone_type = PyType_FromSpec(&zone_spec)) && (followed_frames = PyDict_New()) &&

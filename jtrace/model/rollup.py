@@ -30,13 +30,14 @@ _LOSS_NOTES = {
     "events": "The kernel's event buffer was full: wall times or cgroup names may be off.",
     "counter_reads": "Some counter reads failed, so counts may have gone to the wrong task.",
     "zone_names": "Some zone names were null, unreadable or too many; see the (other) zone.",
-    "zone_depth": "Zones nested deeper than 64 are in the (other) zone.",
+    "zone_depth": "Zones deeper than 64 are in the (other) zone, and functions in their caller's.",
     "zone_ends": "Some zone ends had no beginning, and were ignored.",
     "zone_spans": "The kernel had no room for some spans: zones' counts and wall times are low.",
     "suspended_zones": "Too many zones were suspended at once, so some ended at their first wait.",
     "open_zones": (
-        "Some zones were still open at an exit, an exec or the end of the trace, or were left by "
-        "a jump. They count until then, but not in the minimum, mean, percentiles and maximum."
+        "Some zones were still open at an exit, an exec or the end of the trace, or were dropped "
+        "or left by a jump. They count until then, but not in the minimum, mean, p50, p99 or "
+        "maximum."
     ),
     "tokens": "Tokens came too fast, and some were dropped.",
 }

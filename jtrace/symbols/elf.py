@@ -4,6 +4,7 @@ Any user can offer these files to a root process, and reading one must fit in th
 a program is held. So it reads only tables of a stated size, and trusts no offset.
 """
 
+import mmap
 import os
 import struct
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ _DT_FLAGS_1 = 0x6FFFFFFB
 _DF_1_PIE = 0x08000000
 _PT_LOAD = 1
 _PF_EXECUTE = 1
+_PF_WRITE = 2
 _SHT_SYMTAB = 2
 _SHT_DYNSYM = 11
 
@@ -89,6 +91,16 @@ class ElfFile:
             if start <= address < start + size and (flags & _PF_EXECUTE or not in_code):
                 return address - start + offset
         return None
+
+    def is_mapped_twice(self, offset: int) -> bool:
+        """Whether two writable segments hold the page of this offset. Follows `file_offset`."""
+        page = offset // mmap.PAGESIZE
+        holders = (
+            flags & _PF_WRITE
+            and start // mmap.PAGESIZE <= page <= (start + size - 1) // mmap.PAGESIZE
+            for _, flags, start, _, size in self._segments or ()
+        )
+        return sum(map(bool, holders)) > 1
 
     def has_bytes(self, offset: int, wanted: bytes) -> bool:
         return offset < 1 << 62 and os.pread(self._fd, len(wanted), offset) == wanted

@@ -44,7 +44,14 @@ class TokenCopier:
         self._source = source
         self._tracer: socket.socket | None = tracer
         self._scanner: TokenScanner | None = scanner
-        self._facts = {"found": 0, "dropped": 0, "bunched": 0, "last_ns": 0, "too_slow": 0}
+        self._facts = {
+            "found": 0,
+            "dropped": 0,
+            "bunched": 0,
+            "last_ns": 0,
+            "last_ends_line": 0,
+            "too_slow": 0,
+        }
 
     def run(self) -> None:
         signal.signal(signal.SIGVTALRM, _give_up)
@@ -94,6 +101,7 @@ class TokenCopier:
         if tokens:
             self._facts["found"] += len(tokens)
             self._facts["last_ns"] = tokens[-1].time_ns
+            self._facts["last_ends_line"] = data.endswith(b"\n")
             self._facts["bunched"] += len(tokens) - (len(data) < _BUFFER_BYTES)
         for first in range(0, len(tokens), _TOKENS_PER_MESSAGE):
             self._send(self._tracer, tokens[first : first + _TOKENS_PER_MESSAGE])

@@ -125,8 +125,9 @@ class TokenRelay:
                 f"{bunched} of {facts['found']} tokens arrived together with another or with a "
                 f"block of output, so their phases may start late. {_FLUSH_REMEDY}"
             ]
-        if facts["found"] == 1 and end_ns - facts["last_ns"] < _AT_EXIT_NS:
-            return [f"The only token arrived as the command exited. {_FLUSH_REMEDY}"]
+        may_have_waited = facts["found"] == 1 or not facts["last_ends_line"]
+        if may_have_waited and end_ns - facts["last_ns"] < _AT_EXIT_NS:
+            return [f"The last token arrived as the command exited. {_FLUSH_REMEDY}"]
         return []
 
     def close(self) -> None:

@@ -58,8 +58,17 @@ def test_a_python_program_that_never_flushes(monkeypatch):
 @pytest.mark.parametrize("text", [UNFLUSHED, "print __ONLY__ burn 0.1"])
 def test_a_program_that_cannot_be_made_to_flush_gets_a_note(build, text):
     report = trace(*script(build("actor", "-DSTATIC", "-static"), text), options=TOKENS)
-    assert names(report)
+    assert names(report) in (["ONE", "TWO"], ["ONLY"])
     assert has_note(report, "flush after each token")
+
+
+def test_a_last_token_that_waited_for_the_exit_gets_a_note():
+    result = jtrace("run", *TOKENS, "--", "sh", "-c", "echo __A__; sleep 0.1; printf __B__")
+    assert "The last token arrived" in result.stderr
+
+
+def test_no_token_at_all_gets_a_note():
+    assert has_note(trace("sh", "-c", "echo __A__ >&2", options=TOKENS), "No token was seen")
 
 
 def test_on_a_terminal_the_command_still_has_one(build, tmp_path):

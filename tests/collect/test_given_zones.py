@@ -54,6 +54,13 @@ def test_one_probe_ends_a_zone_and_begins_the_next(program):
     assert figures == {"b": near(0.03), "c": near(0.06)}
 
 
+def test_recursion_past_the_kernels_limit_of_returns(program):
+    report = trace(program, "very", "deep", options=["--zone-func=deep", "--zone-func=leaf"])
+    assert zone_figures(report, "count") == {"deep": 2, "deep/leaf": 64}
+    assert by_path(report)["deep"]["cpu_s"] < 0.05
+    assert report["lost"]["zone_depth"] == 2 * 100 - 64 - 63
+
+
 def test_a_function_left_by_a_jump_is_unfinished(program):
     (zone,) = trace(program, "given", options=["--zone-func", "fail"])["zones"]
     assert (zone["count"], zone["unfinished"], zone["cpu_s"]) == (2, 1, near(0.02))

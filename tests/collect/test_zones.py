@@ -63,6 +63,15 @@ class TestKnownCpuTime:
         assert zone["wall_s"] < report["wall_s"]
         assert not losses(report)
 
+    @pytest.mark.parametrize(("begin", "end"), [("zone {} [ ", "] "), ("begin {} ", "end ")])
+    def test_mutual_recursion(self, act, begin, end):
+        lap = f"{begin.format('a')} {begin.format('b')} burn 0.003 "
+        report = act(f"{lap * 100} {end * 199} burn 0.02 {end} burn 0.02")
+        assert zone_figures(report, "cpu_s") == pytest.approx({"a": 0.32, "a/b": 0.3}, rel=0.03)
+        assert zone_figures(report, "count") == {"a": 1, "a/b": 1}
+        assert zone_figures(report, "recursions") == {"a": 99, "a/b": 99}
+        assert not losses(report)
+
     def test_four_threads(self, act):
         threads = "".join(
             f"thread [ zone all [ zone t{n} [ burn 0.0{n + 4} ] ] ] " for n in range(4)
@@ -178,6 +187,17 @@ class TestMisuse:
         assert by_path(report)["b"]["min_s"] is None
         assert 0.03 <= by_path(report)["b"]["wall_s"] < report["wall_s"] - 0.06
         assert losses(report) == {"open_zones": 3}
+
+    def test_a_jump_out_of_a_scope(self, act):
+        report = act(
+            "zone a [ repeat 2 [ try [ zone left [ burn 0.01 jump ] ] ] ] zone b [ burn 0.03 ]"
+        )
+        assert zone_figures(report, "cpu_s") == {
+            "a": near(0.02),
+            "a/left": near(0.02),
+            "b": near(0.03),
+        }
+        assert losses(report) == {"open_zones": 2}
 
     def test_a_null_name(self, act):
         report = act("begin a null-begin burn 0.02 end burn 0.03 end")

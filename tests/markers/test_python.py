@@ -200,14 +200,14 @@ def test_interleaved_generators(run):
         def with_block():
             with zone("block"):
                 for _ in range(10):
-                    burn(0.003)
+                    burn(0.012)
                     yield
 
         @zone("decorated")
         def decorated():
             with zone("inner"):
                 for _ in range(20):
-                    burn(0.005)
+                    burn(0.015)
                     yield
 
         @contextlib.contextmanager
@@ -228,15 +228,15 @@ def test_interleaved_generators(run):
 
         with managed():
             for _ in zip(with_block(), decorated()):
-                burn(0.007)
+                burn(0.02)
         asyncio.run(drain())
         assert sys.getprofile() is None
     """)
     assert zone_figures(report, "self_cpu_s") == {
-        "consumer": near(0.07),
-        "consumer/block": near(0.03),
+        "consumer": near(0.2),
+        "consumer/block": near(0.12),
         "consumer/decorated": near(0),
-        "consumer/decorated/inner": near(0.05),
+        "consumer/decorated/inner": near(0.15),
         "stream": near(0.02),
     }
     assert not losses(report)
@@ -268,7 +268,54 @@ def test_misuse_corrupts_nothing(run):
     names = ["leaked", "passed on", "suspended", "parent \\udcff", "child"]
     assert zone_figures(report, "count") == dict.fromkeys(names, 1)
     assert by_path(report)["child"]["cpu_s"] == near(0.02)
-    assert losses(report) == {"open_zones": 1}
+    assert losses(report) == {"open_zones": 2}
+
+
+def test_each_new_interpreter_is_traced(run):
+    report = run("""
+        import subprocess
+        for _ in range(3):
+            subprocess.run([sys.executable, "-c", "import jtrace; jtrace.zone('child').close()"])
+    """)
+    assert zone_figures(report, "count") == {"child": 3}
+    assert not has_note(report, "semaphore")
+
+
+def test_overlapping_phases_come_back_to_the_first(run):
+    report = run("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        async def task(name, wait_s):
+            with phase(name):
+                await asyncio.sleep(wait_s)
+
+        async def main():
+            await asyncio.gather(task("a", 0.01), task("b", 0.05))
+
+        phase("main")
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(phase("work")(burn), [0.02] * 8))
+        asyncio.run(main())
+        burn(0.3)
+    """)
+    cpu_s = {phase["name"]: phase["cpu_s"] for phase in report["phases"]}
+    assert cpu_s["work"] == pytest.approx(0.16, abs=0.02)
+    assert cpu_s["main"] >= 0.3
+
+
+def test_a_phase_inside_any_other_expression_begins(run):
+    report = run("""
+        def inside(x):
+            pair = (phase("tuple"), len(x))
+            print(phase("argument"), file=sys.stderr)
+            max([phase("list")], key=lambda _: 0)
+            isinstance(phase("first of two"), str)
+            _ = phase("stored")
+        inside("x")
+        pair = (phase("global"), len("x"))
+    """)
+    names = [phase["name"] for phase in report["phases"]]
+    assert names == ["(start)", "tuple", "argument", "list", "first of two", "stored", "global"]
 
 
 def test_another_profiler_keeps_its_hook(run):

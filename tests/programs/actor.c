@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +37,7 @@ static void phase(const char *name)
 #endif
 
 static volatile int stop_spinning;
+static jmp_buf escape;
 
 static char **after_brackets(char **word)
 {
@@ -157,6 +159,12 @@ static void *act(void *script)
 			for (int count = NUMBER; count; count--)
 				act(word + 1);
 			word = after_brackets(word);
+		} else if (IS("try")) {
+			if (!setjmp(escape))
+				act(word + 1);
+			word = after_brackets(word);
+		} else if (IS("jump")) {
+			longjmp(escape, 1);
 		} else if (IS("fork")) {
 			if (!fork()) {
 				act(word + 1);

@@ -25,8 +25,28 @@ __attribute__((noipa)) void fail(int jumps)
 	burn(0.02);
 }
 
+__attribute__((noipa)) void leaf(void)
+{
+	burn(0.0001);
+}
+
+__attribute__((noipa)) int deep(int depth)
+{
+	volatile int kept = depth;
+
+	leaf();
+	if (depth)
+		deep(depth - 1);
+	return kept;
+}
+
 int main(int argc, char **argv)
 {
+	if (argc > 2) {
+		deep(99);
+		burn(0.2);
+		return deep(0);
+	}
 	if (argc > 1) {
 		if (!setjmp(retry))
 			fail(1);

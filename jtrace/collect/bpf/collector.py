@@ -86,9 +86,7 @@ class BpfCollector:
             )
             maps = self._ledger.object
             self._phase_names = PhaseNames(maps.map("phase_names"), self._notes.append)
-            self._zones = ZoneCollector(
-                self._ledger, given_zones.names, target.scope, self._notes.append
-            )
+            self._zones = ZoneCollector(self._ledger, given_zones.names, self._notes.append)
             cleanup.callback(self._zones.close)
             self._events = libbpf.RingBuffer(maps.map("events"))
             cleanup.callback(self._events.close)

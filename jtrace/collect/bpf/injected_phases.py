@@ -57,7 +57,9 @@ class TokenInjector:
     def _run(self) -> None:
         with suppress(PermissionError):
             os.nice(URGENT_NICENESS)  # on Linux, for this thread alone
-        for time_ns, name in self._relay.tokens():
+        time_ns = 0
+        for read_ns, name in self._relay.tokens():
+            time_ns = max(read_ns, time_ns + 1)  # tokens that came together keep their order
             phase = self._names.id_for(name.encode(errors="surrogateescape"))
             if phase == ReservedPhase.PHASE_OTHER:
                 self._lost["phase_names"] += 1

@@ -219,7 +219,9 @@ class Ledger:
         halves = [self._span_halves[self._closing_half ^ 1]]
         if is_last:
             self.object.program("end_open_zones").iterate()
-            halves.append(self._span_halves[self._closing_half])  # has those of threads that just exited
+            halves.append(
+                self._span_halves[self._closing_half]
+            )  # has those of threads that just exited
         for keys, values in (batch for half in halves for batch in half.batches(delete=True)):
             for key, sums in zip(
                 memoryview(keys).cast("Q"), _SPAN_SUMS.iter_unpack(values), strict=True

@@ -25,6 +25,7 @@ _PROBES: dict[str, tuple[Action, dict[int, tuple[int, ...]]]] = {
     "zone_begin": (Action.BEGIN_ZONE, {1: (_NAME,), 3: (_NAME, _SITE_OR_BYTES, _TOKEN)}),
     "zone_end": (Action.END_ZONE, {0: (), 2: (_TOKEN, _SITE_OR_BYTES)}),
     "zone_cancel": (Action.CANCEL_ZONE, {1: (_TOKEN,)}),
+    "zone_drop": (Action.DROP_ZONE, {1: (_TOKEN,)}),
     "zone_suspend": (Action.SUSPEND_ZONE, {1: (_TOKEN,)}),
     "zone_resume": (Action.RESUME_ZONE, {1: (_TOKEN,)}),
     "notice": (Action.NOTICE, {1: (_NAME,)}),

@@ -93,7 +93,15 @@ class ProbedFiles:
             call_probes=call_probes,
             file_number=self._ledger.next_file_number(),
         )
-        return sites + self._given_zones.sites(elf, path, probes), faults
+        sites += self._given_zones.sites(elf, path, probes)
+        if any(
+            site.semaphore_offset and elf.is_mapped_twice(site.semaphore_offset) for site in sites
+        ):
+            faults.append(
+                "the kernel may not turn them on in processes that start later, as two segments "
+                "share their semaphore's page; link with -z separate-loadable-segments"
+            )
+        return sites, faults
 
     def phase_record_offsets(self) -> dict[int, int]:
         """By inode number alone: on some file systems, /proc/PID/maps names another device."""

@@ -7,7 +7,6 @@ from jtrace.collect.bpf.ledger import Ledger
 from jtrace.collect.bpf.marker_cost import marker_costs_ns
 from jtrace.collect.bpf.names import Note, ZonePaths
 from jtrace.ebpf.records import LedgerState, Notice, SpecialBucket
-from jtrace.model.settings import Scope
 from jtrace.model.window import RECURSED, UNFINISHED, SpanGroup, Window
 
 _BUCKETS: dict[int, int] = {
@@ -24,15 +23,11 @@ _NOTICES = {
         "also charged for what ran while they were suspended."
     ),
 }
-_ATTACHED_NOTE = "Any zone that was open when the trace began is missing, also from the paths."
 
 
 class ZoneCollector:
-    def __init__(
-        self, ledger: Ledger, given_names: Sequence[str], scope: Scope, note: Note
-    ) -> None:
+    def __init__(self, ledger: Ledger, given_names: Sequence[str], note: Note) -> None:
         self._ledger = ledger
-        self._is_attached = scope.kind != "launched"
         self._note = note
         self._trial = ExitStack()
         self.paths = ZonePaths(ledger.object.map("zone_paths"), given_names, note)
@@ -60,8 +55,6 @@ class ZoneCollector:
         )
         open_zones = sum(group.spans for group in groups if group.bucket == UNFINISHED)
         origins = self.paths.take_new_origins()
-        if origins and self._is_attached:
-            self._note(_ATTACHED_NOTE)
         for notice, text in _NOTICES.items():
             if state.notices >> notice & 1:
                 self._note(text)
