@@ -19,9 +19,11 @@ from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, Setu
 from jtrace.model.window import START_PHASE, UNKNOWN, Window
 from jtrace.sensors.gauge_set import GaugeSet
 from jtrace.sensors.host import describe_host
+from jtrace.sensors.meter_set import MeterSet
 from jtrace.sensors.powercap import Powercap
 from jtrace.sensors.protocol import EnergySensor
 from jtrace.target.protocol import Target
+from jtrace.target.user import invoking_user
 
 # The kernel's accounts are emptied at least this often, whatever the interval.
 _LONGEST_WINDOW_S = 1.0
@@ -112,6 +114,7 @@ class Tracer:
             self._collector = collector = BpfCollector(settings, target)
             self.setup = _with_counters(self.setup, settings, collector)
         self._gauges = GaugeSet(settings, target.scope)
+        self._meters = MeterSet(settings, invoking_user(os.environ))
         self._state = State()
         self._end_ns = 0
         self._root_is_closed = False
@@ -150,6 +153,7 @@ class Tracer:
         window = window._replace(
             readings=readings, warm_up=warm_up, gauges=gauges, notes=(*window.notes, *notes)
         )
+        window = self._meters.fill(window, _OUTER_GAUGE_WAIT_S if is_last else 0)
         attribution, self._state = attribute(self.setup, self._state, window)
         root_pid = self._target.scope.pid
         self._root_is_closed |= any(
@@ -241,5 +245,6 @@ class Tracer:
                 time.sleep(0.0002)
 
     def close(self) -> None:
+        self._meters.close()
         self._gauges.close()
         self._collector.close()

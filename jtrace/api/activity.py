@@ -13,7 +13,7 @@ from jtrace.model.activity_log import ActivityLog, Stretch
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S
 from jtrace.workflows.config import parse_config, settings_of, shown
 
-_KEYS = ("energy", "sysfs")
+_KEYS = ("energy", "sysfs", "use_root")
 
 
 class _SliceError(UsageError, RuntimeError):
@@ -23,7 +23,8 @@ class _SliceError(UsageError, RuntimeError):
 class Activity:
     """A context manager that samples the whole machine every `sleep` seconds. It needs no root.
 
-    The interval is at least 0.01 s. `define` takes the keys "energy" and "sysfs".
+    The interval is at least 0.01 s. `define` takes "energy", "sysfs", and for a wall meter
+    the "meter.*" keys and "use_root".
     """
 
     def __init__(self, sleep: float = 0.05, define: Mapping[str, object] | None = None) -> None:
@@ -34,9 +35,11 @@ class Activity:
         config = parse_config({} if define is None else define, "define")
         for key, value in config.items():
             # Activity always goes on without a source that is absent.
-            if key not in _KEYS and not (key.endswith(".ignore_on_failure") and value):
+            is_heeded = key in _KEYS or key.startswith("meter.")
+            if not is_heeded and not (key.endswith(".ignore_on_failure") and value):
                 raise UsageError(
-                    f"{key} has no effect on Activity", f"define only {' and '.join(_KEYS)}"
+                    f"{key} has no effect on Activity",
+                    f"define only {', '.join(_KEYS)} and meter.*",
                 )
         if config.get("sources.rapl.ignore_on_failure") and config.get("energy") == "measured":
             del config["energy"]
@@ -135,7 +138,7 @@ class Activity:
         }
 
     def get_full(self) -> dict[str, Any]:
-        """`start`, `duration`, and the `ps_*` and `rapl_*` keys, for the whole block.
+        """`start`, `duration`, and the `ps_*`, `rapl_*` and `wattmeter_*` keys of the block.
 
         A source that is absent has no keys.
         """

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable
 
+from jtrace.cli.meter_options import add_meter_options, with_meter_flags
 from jtrace.errors import UsageError
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
 from jtrace.target.user import User, invoking_user
@@ -88,6 +89,7 @@ def add_trace_options(
     parser.add_argument(
         "--config", metavar="FILE", help="read settings from a TOML file; -D overrides it"
     )
+    add_meter_options(parser)
 
 
 def sysfs_from(arguments: argparse.Namespace) -> str:
@@ -109,6 +111,7 @@ def _config_from(arguments: argparse.Namespace) -> Config:
 
         config = read_config(arguments.config)
     config |= parse_config(dict(map(_definition, arguments.define)), "-D")
+    config = with_meter_flags(config, arguments)
     flags = {key: getattr(arguments, key, None) for key in ("backend", "energy", "interval")}
     flags["sysfs"] = arguments.sysfs or None
     flags["events"] = None if arguments.event is None else parse_events(arguments.event)
@@ -118,7 +121,7 @@ def _config_from(arguments: argparse.Namespace) -> Config:
 def _fill_in_flags(arguments: argparse.Namespace, config: Config) -> set[str]:
     """For the settings that commands read from their own flags. Returns the keys that it knew."""
     arguments.use_root = arguments.use_root or config.get("use_root", False)
-    heeded = set(_COMMON_KEYS)
+    heeded = {*_COMMON_KEYS, *(key for key in config if key.startswith("meter."))}
     if hasattr(arguments, "no_hold"):
         arguments.no_hold = arguments.no_hold or not config.get("hold", True)
         heeded.add("hold")
@@ -141,7 +144,7 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
         for key in config
         if key not in heeded
     ]
-    return settings_of(config)._replace(notes=tuple(notes))
+    return settings_of(config | {"use_root": arguments.use_root})._replace(notes=tuple(notes))
 
 
 def user_from(arguments: argparse.Namespace) -> User | None:

@@ -4,6 +4,7 @@ import json
 import time
 
 from jtrace import __version__
+from jtrace.export.meter_json import meter_keys
 from jtrace.model.report import Energy, Metrics, Report, ZoneRow
 
 SCHEMA = 1
@@ -87,6 +88,7 @@ def to_dict(report: Report) -> Json:
         ],
         "cgroups": [{"path": cgroup.path, **_metrics(cgroup.metrics)} for cgroup in report.cgroups],
         "energy": report.energy and _energy(report.energy),
+        **meter_keys(report),
         "lost": dict(report.lost),
         "notes": list(report.notes),
     }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jtrace.export import units
 from jtrace.export.cells import MIN_NAME_COLUMNS, grid, shorten, width
+from jtrace.export.meter_lines import meter_lines
 from jtrace.export.zone_tree import zone_lines
 from jtrace.model.report import Energy, Metrics, Report
 from jtrace.model.text import printable
@@ -177,6 +178,7 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
 
     if report.energy:
         lines += ["", *_energy_lines(report.energy, report.wall_s)]
+    lines += meter_lines(report, line_columns)
     losses = ", ".join(f"{kind} {count:,}" for kind, count in report.lost.items() if count)
     remarks = [("lost:", losses)] * bool(losses) + [("note:", note) for note in report.notes]
     lines += [""] * bool(remarks)

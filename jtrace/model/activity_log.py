@@ -11,6 +11,7 @@ from jtrace.model.gauges import BUSY_TICKS_PREFIX, CELSIUS_PREFIX, IDLE_TICKS_PR
 from jtrace.model.rollup import Step
 from jtrace.model.series import Series
 from jtrace.model.settings import Setup
+from jtrace.model.wall_log import WallLog
 
 # Past this many readings of one thing, intervals are joined in pairs.
 MAX_READINGS = 100_000
@@ -56,10 +57,27 @@ def _average(values: Sequence[float | None], durations_s: Sequence[float]) -> fl
     return sum((v or 0) * weight for v, weight in zip(values, weights, strict=True)) / sum(weights)
 
 
+def _watts(total_uj: Series, interval: Stretch) -> float | None:
+    energy_uj = total_uj.growth(*interval)
+    return None if energy_uj is None else energy_uj * 1000 / (interval[1] - interval[0])
+
+
+def _describe_power(source: str, total_uj: Series, stretches: Sequence[Stretch]) -> dict[str, Any]:
+    pieces = list(_pieces(total_uj.times_ns, stretches))
+    durations_s = [piece.duration_s for piece in pieces]
+    watts = [_watts(total_uj, piece.interval) for piece in pieces]
+    return {
+        f"{source}_dt": durations_s,
+        f"{source}_power": watts,
+        f"{source}_power_avg": _average(watts, durations_s),
+    }
+
+
 class ActivityLog:
     def __init__(self, setup: Setup) -> None:
         self._counted_domains = {domain.name for domain in setup.domains if domain.counted}
         self._energy_uj = Series()
+        self._wall = WallLog()
         self._ticks_ns: list[int] = []
         self._ticks: list[dict[int, tuple[float, float]]] = []
         self._cpus: set[int] = set()
@@ -81,6 +99,7 @@ class ActivityLog:
             for name, value in values.items():
                 if name == RAM_USED or name.startswith(CELSIUS_PREFIX):
                     self._levels[name].add(time_ns, value)
+        self._wall.add(window)
         self._stay_within_bounds()
 
     def _add_ticks(self, time_ns: int, values: Mapping[str, float], *, starts_afresh: bool) -> None:
@@ -100,7 +119,7 @@ class ActivityLog:
             self._cpus.update(ticks)
 
     def _stay_within_bounds(self) -> None:
-        for series in (self._energy_uj, *self._levels.values()):
+        for series in (self._energy_uj, self._wall.energy_uj, *self._levels.values()):
             if len(series.times_ns) > MAX_READINGS:
                 series.halve()
         if len(self._ticks) > min(MAX_READINGS, _MAX_CPU_READINGS // max(1, len(self._cpus))):
@@ -108,7 +127,13 @@ class ActivityLog:
 
     def describe(self, stretches: Sequence[Stretch]) -> dict[str, Any]:
         """The keys of each source that is present, for these stretches of time joined."""
-        return self._describe_load(stretches) | self._describe_power(stretches)
+        keys = self._describe_load(stretches)
+        # A counter that has never moved is no sensor.
+        if any(self._energy_uj.values[-1:]):
+            keys |= _describe_power("rapl", self._energy_uj, stretches)
+        if len(self._wall.energy_uj.values) > 1:
+            keys |= _describe_power("wattmeter", self._wall.energy_uj, stretches)
+        return keys
 
     def _percentages(self, interval: Stretch) -> list[float | None]:
         """None for a CPU that was offline."""
@@ -142,24 +167,8 @@ class ActivityLog:
             "ps_temp_avg": {name: _average(row, durations_s) for name, row in celsius.items()},
         }
 
-    def _watts(self, interval: Stretch) -> float | None:
-        energy_uj = self._energy_uj.growth(*interval)
-        return None if energy_uj is None else energy_uj * 1000 / (interval[1] - interval[0])
-
-    def _describe_power(self, stretches: Sequence[Stretch]) -> dict[str, Any]:
-        # A counter that has never moved is no sensor.
-        if not any(self._energy_uj.values[-1:]):
-            return {}
-        pieces = list(_pieces(self._energy_uj.times_ns, stretches))
-        durations_s = [piece.duration_s for piece in pieces]
-        watts = [self._watts(piece.interval) for piece in pieces]
-        return {
-            "rapl_dt": durations_s,
-            "rapl_power": watts,
-            "rapl_power_avg": _average(watts, durations_s),
-        }
-
     def end_at(self, end_ns: int) -> None:
         """Where the energy counter fell silent well before the end, the rest is unknown."""
+        self._wall.end_at(end_ns)
         if self._energy_uj.times_ns and end_ns - self._energy_uj.times_ns[-1] > MAX_WAIT_NS:
             self._energy_uj.add_growth(end_ns, None)

@@ -21,5 +21,9 @@ RAM_USED = "ram_used"
 BUSY_TICKS_PREFIX = "busy_ticks:"
 IDLE_TICKS_PREFIX = "idle_ticks:"
 CELSIUS_PREFIX = "celsius:"
+# Over all CPUs, at one moment.
+CPU_HZ_MIN = "cpu_hz_min"
+CPU_HZ_MEAN = "cpu_hz_mean"
+CPU_HZ_MAX = "cpu_hz_max"
 
 TARGET_LEVELS = frozenset({RSS, PSS, VM_SIZE, CGROUP_MEMORY})

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from jtrace.model.meters import MeterRow, Slot
+from jtrace.model.series import Level
 from jtrace.model.settings import Host
 
 
@@ -109,6 +111,11 @@ class Report(NamedTuple):
     notes: tuple[str, ...]
     zones: tuple[ZoneRow, ...] = ()
     marker_cost_s: float | None = None
+    meters: tuple[MeterRow, ...] = ()
+    temperatures_c: Mapping[str, Level] = {}
+    cpu_frequency_hz: Level | None = None
+    timeline: tuple[Slot, ...] = ()
+    """When each phase ran, counted from the start."""
 
     @property
     def is_estimated(self) -> bool:

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from jtrace.model.attribute import Attribution
+from jtrace.model.conditions import Conditions
 from jtrace.model.energy_table import EnergyTable
+from jtrace.model.meter_table import MeterTable, coverage_notes
 from jtrace.model.phase_table import PhaseTable
 from jtrace.model.process_table import ProcessTable
 from jtrace.model.report import CgroupRow, Metrics, Report, ZoneRow
 from jtrace.model.settings import Setup
 from jtrace.model.tally import Tally
+from jtrace.model.timeline import Timeline, slots_of
 from jtrace.model.window import OTHER, Window
 from jtrace.model.zone_table import MAX_MARKER_SHARE, ZoneTable
 
@@ -63,6 +66,9 @@ class Rollup:
         self._processes = ProcessTable(setup)
         self._cgroups: defaultdict[str, Tally] = defaultdict(Tally)
         self._energy = EnergyTable(setup)
+        self._timeline = Timeline()
+        self._meters = MeterTable()
+        self._conditions = Conditions()
         self._lost = Counter(dict.fromkeys(_LOSS_NOTES, 0))
         self._notes = dict.fromkeys(setup.notes)
         self._start_ns: int | None = None
@@ -85,6 +91,10 @@ class Rollup:
         self._lost.update(window.lost)
         self._energy.add(window, attribution)
         self._phases.add_window(window, attribution)
+        slots = slots_of(window, self._setup.initial_phase)
+        self._timeline.extend(slots)
+        self._meters.add(window.meters, slots)
+        self._conditions.add(window)
         for row in attribution.rows:
             tally = Tally.of(row)
             self._total.add(tally)
@@ -133,6 +143,8 @@ class Rollup:
         zones = self._zones.rows(basis)
         start_ns = self._end_ns if self._start_ns is None else self._start_ns
         cgroups = sorted(self._cgroups.items(), key=lambda item: item[1].cpu_ns, reverse=True)
+        phases, timeline = self._phases.rows(basis), self._timeline.slots(start_ns)
+        meters = self._meters.rows((self._end_ns - start_ns) / 1e9, phases, timeline)
         return Report(
             backend=self._setup.backend,
             host=self._setup.host,
@@ -140,12 +152,16 @@ class Rollup:
             wall_s=(self._end_ns - start_ns) / 1e9,
             exit_code=exit_code,
             total=total,
-            phases=self._phases.rows(basis),
+            phases=phases,
             processes=self._processes.rows(basis),
             cgroups=tuple(CgroupRow(p, tally.metrics(self._setup, basis)) for p, tally in cgroups),
             energy=self._energy.energy(),
             lost={**self._lost, **self._energy.lost},
-            notes=(*notes, *self._notes, *self._own_notes(total, zones)),
+            notes=(*notes, *self._notes, *self._own_notes(total, zones), *coverage_notes(meters)),
             zones=zones,
             marker_cost_s=self._zones.marker_cost_s,
+            meters=meters,
+            temperatures_c=self._conditions.temperatures_c(),
+            cpu_frequency_hz=self._conditions.cpu_frequency_hz(),
+            timeline=timeline,
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from jtrace.model.estimate import PowerModel
+from jtrace.model.meters import WallMeter
 
 EnergyMode = Literal["auto", "measured", "off"]
 GaugeGroup = Literal["procfs", "cgroups", "machine"]
@@ -43,6 +44,7 @@ class Settings(NamedTuple):
     gauges: Mapping[GaugeGroup, float | None] = {}
     """What to read at each window's end, and the seconds between further readings, if any."""
     notes: tuple[str, ...] = ()
+    wall_meter: WallMeter | None = None
 
 
 class Scope(NamedTuple):

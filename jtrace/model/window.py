@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from jtrace.model.meters import MeterReadings
+
 START_PHASE = "(start)"
 UNKNOWN = "(unknown)"
 OTHER = "(other)"
@@ -127,6 +129,9 @@ class Window(NamedTuple):
     """Of the zones that are new in this window."""
     marker_costs_ns: Mapping[str, int] = {}
     """By kind of probe. Only the last window has them."""
+    meters: tuple[MeterReadings, ...] = ()
+    conditions: tuple[Gauge, ...] = ()
+    """Temperatures and CPU frequency. With no new reading, a recent one comes again."""
 
     @property
     def duration_ns(self) -> int:

@@ -31,11 +31,12 @@ class GaugeSet:
         from jtrace.sensors.cgroup_usage import CgroupUsage, folders_of
         from jtrace.sensors.machine_load import MachineLoad
         from jtrace.sensors.process_memory import ProportionalMemory, ResidentMemory
-        from jtrace.sensors.temperatures import Temperatures
+        from jtrace.sensors.temperatures import find_thermometers
 
         if group == "machine":
             yield "the machine's load", MachineLoad()
-            yield "temperatures", Temperatures(settings.sysfs)
+            for thermometer in find_thermometers(settings.sysfs):
+                yield f"{thermometer.name}'s temperature", thermometer
         elif group == "cgroups":
             yield "the cgroup's files", CgroupUsage(folders_of(scope))
         elif self._members:

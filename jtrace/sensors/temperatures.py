@@ -1,27 +1,43 @@
-"""The hottest sensor of each hwmon device."""
+"""The hottest sensor of each hwmon device, and the thermal zones that hwmon lacks."""
 
 import re
-from collections import Counter
-from glob import escape, glob
+from collections.abc import Iterator, Sequence
 
-from jtrace.kernel.topology import read_text
 from jtrace.model.gauges import CELSIUS_PREFIX
+from jtrace.sensors.attributes import UniqueNames, entries, read_integer, read_label
+from jtrace.sensors.hwmon import find_devices, is_asleep
+
+# Inputs with nothing wired to them read -128, 127 or the like.
+_PLAUSIBLE_MILLIDEGREES = range(-60_000, 127_000)
+# Asking a hard disk for its temperature can keep it from spinning down.
+_DISTURBED_BY_READING = "drivetemp"
 
 
-class Temperatures:
-    def __init__(self, sysfs: str) -> None:
-        self._inputs: dict[str, list[str]] = {}
-        seen: Counter[str] = Counter()
-        for folder in sorted(glob(f"{escape(sysfs)}/class/hwmon/*"), key=lambda f: (len(f), f)):
-            name = read_text(f"{folder}/name")
-            if name and (inputs := glob(f"{escape(folder)}/temp*_input")):
-                seen[name] += 1
-                self._inputs[name if seen[name] == 1 else f"{name}#{seen[name]}"] = inputs
+class Thermometer:
+    def __init__(self, name: str, folder: str, files: Sequence[str]) -> None:
+        self.name = name
+        self._folder = folder
+        self._files = files
 
     def read(self) -> dict[str, float]:
-        values = {}
-        for device, paths in self._inputs.items():
-            texts = (read_text(path) or "" for path in paths)
-            if millidegrees := [int(text) for text in texts if re.fullmatch(r"-?\d{1,7}", text)]:
-                values[CELSIUS_PREFIX + device] = max(millidegrees) / 1000
-        return values
+        if is_asleep(self._folder):
+            return {}
+        values = (read_integer(f"{self._folder}/{file}") for file in self._files)
+        known = [
+            value for value in values if value is not None and value in _PLAUSIBLE_MILLIDEGREES
+        ]
+        return {CELSIUS_PREFIX + self.name: max(known) / 1000} if known else {}
+
+
+def find_thermometers(sysfs: str) -> Iterator[Thermometer]:
+    names, in_hwmon = UniqueNames(), set()
+    for name, folder, files in find_devices(sysfs):
+        inputs = [file for file in files if re.fullmatch(r"temp\d+_input", file)]
+        if inputs and name != _DISTURBED_BY_READING:
+            in_hwmon.add(name)
+            yield Thermometer(names.take(name), folder, inputs)
+    for entry in entries(f"{sysfs}/class/thermal"):
+        folder = f"{sysfs}/class/thermal/{entry}"
+        name = read_label(f"{folder}/type") if entry.startswith("thermal_zone") else ""
+        if name and name.replace("-", "_") not in in_hwmon:
+            yield Thermometer(names.take(name), folder, ["temp"])

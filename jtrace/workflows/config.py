@@ -10,6 +10,7 @@ from jtrace.errors import UsageError
 from jtrace.kernel.event_names import parse_event, split_event_list
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
 from jtrace.target.token_scanner import compile_pattern
+from jtrace.workflows.meter_config import wall_meter_of
 
 SOURCES = ("rapl", "perf", "procfs", "cgroups", "nvml", "amdsmi")
 MIN_POLL_INTERVAL_S = 0.001
@@ -92,12 +93,54 @@ def _pattern(value: object) -> str:
     return text
 
 
+def _secret_text(key: str) -> Callable[[object], str]:
+    """Refuses a value without showing it: a command or an address may hold a password."""
+
+    def parse(value: object) -> str:
+        text = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if not isinstance(text, str) or not text.strip() or "\0" in text:
+            raise UsageError(f"{key} is empty, or is not text", "give it as one string")
+        return text
+
+    return parse
+
+
+def _field(value: object) -> str:
+    text = str(value) if type(value) is int and abs(value) < 1000 else value
+    if not isinstance(text, str) or not 0 < len(text) <= 200 or re.fullmatch(r"-\d+|0+", text):
+        raise _RefusedError("a JSON path such as meters.0.power, a column from 1, or a label")
+    return text
+
+
+def _factor(value: object) -> float:
+    if isinstance(value, str) and re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value):
+        value = float(value)
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 1e-9 <= value <= 1e9:
+        raise _RefusedError("a positive number, such as 0.001 for milliwatts")
+    return float(value)
+
+
+def _baud(value: object) -> int:
+    if isinstance(value, str) and re.fullmatch(r"\d{1,9}", value):
+        value = int(value)
+    if type(value) is not int or not 0 < value < 10**9:
+        raise _RefusedError("a rate such as 9600 or 115200")
+    return value
+
+
 KEYS: Mapping[str, Callable[[object], object]] = {
     "backend": _one_of("auto", "bpf"),
     "energy": _one_of("auto", "measured", "off"),
     "events": _events,
     "hold": _boolean,
     "interval": _duration(MIN_INTERVAL_S),
+    "meter.baud": _baud,
+    "meter.command": _secret_text("meter.command"),
+    "meter.field": _field,
+    "meter.interval": _duration(MIN_INTERVAL_S),
+    "meter.scale": _factor,
+    "meter.serial": _secret_text("meter.serial"),
+    "meter.url": _secret_text("meter.url"),
     "sysfs": _path,
     "token_pattern": _pattern,
     "tokens": _boolean,
@@ -164,4 +207,5 @@ def settings_of(config: Config) -> Settings:
         sysfs=sysfs_root(config.get("sysfs")),
         zones=config.get("zones"),
         backend=config.get("backend", defaults.backend),
+        wall_meter=wall_meter_of(config),
     )

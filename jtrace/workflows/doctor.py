@@ -12,10 +12,12 @@ from jtrace.kernel import libbpf, topology
 from jtrace.kernel.bpf_features import BTF_PATH, probe_features, require_btf
 from jtrace.kernel.event_names import PMU_FOLDER
 from jtrace.model.estimate import choose_power_model
+from jtrace.model.meters import WallMeter
 from jtrace.model.settings import Scope, Settings
 from jtrace.sensors.powercap import Powercap
 from jtrace.target.running import RunningProcess
 from jtrace.tracer import Tracer
+from jtrace.workflows.meter_checks import check_meters
 
 _CAP_SYS_ADMIN = 21
 
@@ -107,7 +109,7 @@ def _energy(sysfs: str) -> str:
     return f"RAPL: {', '.join(names)}"
 
 
-def examine(sysfs: str) -> Iterator[Finding]:
+def examine(sysfs: str, wall_meter: WallMeter | None = None) -> Iterator[Finding]:
     checks: dict[str, Callable[[], str]] = {
         "libbpf": _libbpf,
         "BTF": _btf,
@@ -123,3 +125,4 @@ def examine(sysfs: str) -> Iterator[Finding]:
             yield Finding(name, True, check())
         except JtraceError as error:
             yield Finding(name, False, error.cause, error.remedy)
+    yield from map(Finding._make, check_meters(sysfs, wall_meter))

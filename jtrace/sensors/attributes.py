@@ -1,0 +1,44 @@
+"""Reading sysfs attributes."""
+
+import os
+import re
+from collections import Counter
+
+from jtrace.kernel.topology import read_text
+from jtrace.model.text import decode_name
+
+_MAX_LABEL_BYTES = 128
+
+
+def entries(folder: str) -> list[str]:
+    """With hwmon2 before hwmon10. A folder that cannot be read has none."""
+    try:
+        return sorted(os.listdir(folder), key=lambda name: (len(name), name))
+    except OSError:
+        return []
+
+
+def read_label(path: str) -> str:
+    """For names, which the kernel has at hand: unlike a value, they never wait for a device."""
+    try:
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            return decode_name(os.read(fd, _MAX_LABEL_BYTES)).strip()
+        finally:
+            os.close(fd)
+    except OSError:
+        return ""
+
+
+def read_integer(path: str) -> int | None:
+    text = read_text(path) or ""
+    return int(text) if re.fullmatch(r"-?[0-9]{1,20}", text) else None
+
+
+class UniqueNames:
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def take(self, name: str) -> str:
+        self._seen[name] += 1
+        return name if self._seen[name] == 1 else self.take(f"{name}#{self._seen[name]}")
