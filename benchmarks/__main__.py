@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import markers, probe_delay, startup, switch_cost
+from benchmarks import energy_models, energy_split, markers, probe_delay, startup, switch_cost
 from jtrace.kernel.topology import cpu_identity
 
 BENCHMARKS = {
@@ -13,6 +13,8 @@ BENCHMARKS = {
     "startup": startup.main,
     "probes": probe_delay.main,
     "markers": markers.main,
+    "split": energy_split.main,
+    "models": energy_models.main,
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -104,6 +104,7 @@ GLOBAL int book_one_deferred(struct task_state *task, u64 slot)
 	if (!account)
 		return 0;
 	ATOMIC_ADD(account->totals[CPU_NS], deferred->cpu_ns);
+	ATOMIC_ADD(account->totals[BESIDE_SIBLING_NS], deferred->beside_sibling_ns);
 	ATOMIC_ADD(account->marks, deferred->marks);
 	ATOMIC_ADD(account->merged_wall_ns, deferred->merged_wall_ns);
 	account->peak_rss_pages = larger(account->peak_rss_pages, task->rss_pages);

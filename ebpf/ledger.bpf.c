@@ -40,6 +40,9 @@ int on_switch(u64 *args)
 		if (prev->__state == TASK_DEAD)
 			close_task(known, !prev->signal->live.counter, now_ns);
 	}
+	if (!known || known->busy)
+		take_sibling_time(cpu, now_ns);
+	set_busy(next->pid != 0, now_ns);
 	cpu->anchor_pid = -1;
 	anchor(cpu, next, now_ns);
 	return 0;
@@ -105,6 +108,8 @@ int flush(struct flush_request *request)
 	if (request->is_last)
 		state.zones_ended_ns = request->window_end_ns;
 	cpu->cpu_class = request->cpu_class;
+	cpu->sibling = request->sibling;
+	set_busy(task->pid != 0, bpf_ktime_get_ns()); /* for a CPU that has not switched yet */
 
 	struct task_state *known = known_task(task);
 	if (!known || request->reopened_counters)

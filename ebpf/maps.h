@@ -20,7 +20,7 @@ struct ledger_state state = {};
 /* What markers have set aside, for the next charge to book. */
 struct deferred {
 	u64 phase, occurrence_ns, zone;
-	u64 cpu_ns, marks, merged_wall_ns;
+	u64 cpu_ns, beside_sibling_ns, marks, merged_wall_ns;
 };
 
 struct literal {
@@ -91,6 +91,8 @@ struct cpu_state {
 	u64 hiwater_pages;
 	u64 runtime_before_timer_ns;
 	u64 writers; /* interruptible programs in flight */
+	u64 sibling_busy_ns;
+	u32 sibling;
 	u32 anchor_pid;
 	u32 cpu_class;
 	u64 counters[COUNTER_TOTALS * MAX_COUNTERS];
@@ -109,6 +111,15 @@ struct {
 	MAP_TYPE(key, u32);
 	MAP_TYPE(value, struct cpu_state);
 } cpus SEC(".maps");
+
+/* Sized at load: one for each possible CPU, and each on a cache line of its own. */
+struct core_clock { u64 clock, padding[7]; };
+struct {
+	MAP_NUMBER(type, MAP_ARRAY);
+	MAP_NUMBER(max_entries, 1);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct core_clock);
+} core_clocks SEC(".maps");
 
 /* One half fills while user space empties the other, so an account lives for one window. */
 struct account_map {

@@ -211,7 +211,7 @@ INLINE int on_marker(void *registers, const int may_sleep)
 		credit_counters(known, cpu);
 	call.now_ns = bpf_ktime_get_ns();
 	u64 runtime_ns = runtime_now(known, task, cpu, call.now_ns);
-	if (config.counters || !defer_charge(known, task, runtime_ns, call.now_ns))
+	if (config.counters || !defer_charge(known, task, cpu, runtime_ns, call.now_ns))
 		charge(known, task, cpu, runtime_ns, call.now_ns);
 	if (!stack) {
 		if (known->in_target)

@@ -18,7 +18,10 @@ typedef long long s64;
 #define MAX_PHASE_NAMES 4096
 
 /* Columns of an account. Each perf counter adds three: value, enabled and running time. */
-enum total { CPU_NS, PAGE_FAULTS, CONTEXT_SWITCHES, READ_BYTES, WRITE_BYTES, USER_NS, SYSTEM_NS, FIRST_COUNTER };
+enum total {
+	CPU_NS, PAGE_FAULTS, CONTEXT_SWITCHES, READ_BYTES, WRITE_BYTES, USER_NS, SYSTEM_NS, BESIDE_SIBLING_NS,
+	FIRST_COUNTER
+};
 #define COUNTER_TOTALS 3
 #define MAX_TOTALS (FIRST_COUNTER + COUNTER_TOTALS * MAX_COUNTERS)
 
@@ -29,6 +32,7 @@ enum reserved_phase { PHASE_START, PHASE_UNKNOWN, PHASE_OTHER, PHASE_UNMARKED };
 
 /* Set in the id of a v1 cgroup: each hierarchy numbers its cgroups from 1. */
 #define CGROUP_V1 (1ULL << 63)
+#define NO_SIBLING 0xffffffff
 #define NO_HIERARCHY (-1)
 
 enum loss {
@@ -65,6 +69,7 @@ struct config {
 	u32 has_counter_times;
 	u32 follow_occurrences;
 	u32 is_arm64;
+	u32 has_siblings;
 };
 
 struct account_key {
@@ -115,6 +120,7 @@ struct flush_request {
 	u64 cpu_class;
 	u64 reopened_counters;
 	u64 is_last;
+	u64 sibling; /* NO_SIBLING if it has none */
 };
 
 /* A printed token, a phase found under way, or the end of one whose process was already gone. */

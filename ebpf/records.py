@@ -9,10 +9,11 @@ SITE_BYTES = 256
 PATH_BYTES = 256
 MAX_COUNTERS = 16
 TIMELINE_EDGES = 64
-FIRST_COUNTER = 7
+FIRST_COUNTER = 8
 COUNTER_TOTALS = 3
 MAX_TOTALS = FIRST_COUNTER + COUNTER_TOTALS * MAX_COUNTERS
 CGROUP_V1 = 1 << 63
+NO_SIBLING = 0xFFFFFFFF
 NO_HIERARCHY = -1
 NO_REGISTER = 0xFF
 MAX_MARKER_KINDS = 4096
@@ -118,6 +119,7 @@ class Config(Structure):
         ("has_counter_times", c_uint32),
         ("follow_occurrences", c_uint32),
         ("is_arm64", c_uint32),
+        ("has_siblings", c_uint32),
     )
 
 
@@ -172,6 +174,7 @@ class FlushRequest(Structure):
         ("cpu_class", c_uint64),
         ("reopened_counters", c_uint64),
         ("is_last", c_uint64),
+        ("sibling", c_uint64),
     )
 
 

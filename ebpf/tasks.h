@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cgroups.h"
+#include "siblings.h"
 #include "timelines.h"
 
 /* The scheduler's figure is at most one tick old, and a tick is at most this long. */
@@ -161,6 +162,7 @@ INLINE void charge(struct task_state *known, struct task_struct *task, struct cp
 		   u64 runtime_ns, u64 now_ns)
 {
 	observe_usage(known, task, runtime_ns);
+	known->seen[BESIDE_SIBLING_NS] += take_sibling_time(cpu, now_ns);
 	known->key.cpu_class = cpu->cpu_class;
 	find_leader(known, task);
 	if (known->has_deferred)
@@ -187,7 +189,8 @@ INLINE void charge(struct task_state *known, struct task_struct *task, struct cp
  * A charge for markers, which may come a million times a second. If the task has used nothing but
  * CPU time, that is set aside. Returns whether it was.
  */
-INLINE int defer_charge(struct task_state *known, struct task_struct *task, u64 runtime_ns, u64 now_ns)
+INLINE int defer_charge(struct task_state *known, struct task_struct *task, struct cpu_state *cpu,
+			u64 runtime_ns, u64 now_ns)
 {
 	u64 has_changed = (task->min_flt + task->maj_flt) ^ known->booked[PAGE_FAULTS];
 
@@ -202,6 +205,7 @@ INLINE int defer_charge(struct task_state *known, struct task_struct *task, u64 
 		return 0;
 	known->seen[CPU_NS] = larger(runtime_ns, known->seen[CPU_NS]);
 	deferred->cpu_ns += known->seen[CPU_NS] - known->booked[CPU_NS];
+	deferred->beside_sibling_ns += take_sibling_time(cpu, now_ns);
 	known->booked[CPU_NS] = known->seen[CPU_NS];
 	known->charged_ns = now_ns;
 	return 1;

@@ -10,7 +10,7 @@ from typing import Protocol
 from jtrace.collect.bpf.collector import BpfCollector
 from jtrace.collect.protocol import Collector
 from jtrace.collect.sensors_only import SensorsOnly
-from jtrace.errors import JtraceError
+from jtrace.energy_setup import open_sensor, with_split_rules
 from jtrace.kernel import topology
 from jtrace.model.attribute import State, attribute
 from jtrace.model.estimate import choose_power_model
@@ -20,16 +20,16 @@ from jtrace.model.window import START_PHASE, UNKNOWN, Window
 from jtrace.sensors.gauge_set import GaugeSet
 from jtrace.sensors.host import describe_host
 from jtrace.sensors.meter_set import MeterSet
-from jtrace.sensors.powercap import Powercap
 from jtrace.sensors.protocol import EnergySensor
+from jtrace.sensors.ticks import Readings, read_at_tick
 from jtrace.target.protocol import Target
 from jtrace.target.user import invoking_user
 
 # The kernel's accounts are emptied at least this often, whatever the interval.
 _LONGEST_WINDOW_S = 1.0
 _SHORTEST_WINDOW_NS = round(MIN_INTERVAL_S * 1e9)
-# Before a command starts, a sensor gets this long to show what idle costs.
-_IDLE_SAMPLE_S = 0.1
+# Unless idle power is known, a command waits while the sensor shows it: longer on a busy machine.
+_IDLE_SAMPLES_S = (0.2, 0.4)
 # A parent learns of an exit just before the dead task's last switch.
 _LAST_SWITCH_WAIT_NS = 50_000_000
 # Gauges bracket the trace, unless they take longer than this.
@@ -45,20 +45,6 @@ class Interrupt(Protocol):
 
     def should_stop(self) -> bool:
         """Called when the descriptor is readable."""
-
-
-def _open_sensor(settings: Settings) -> EnergySensor | None:
-    if settings.energy == "off":
-        return None
-    try:
-        return Powercap(settings.sysfs)
-    except JtraceError as error:
-        if settings.energy == "measured":
-            cause = f"--energy measured needs a sensor, and {error.cause}"
-            raise JtraceError(
-                cause, f"{error.remedy}, or accept an estimate with --energy auto"
-            ) from error
-        return None
 
 
 def _longest_window_ns(settings: Settings, sensor: EnergySensor | None) -> int:
@@ -105,7 +91,7 @@ class Tracer:
         self._target = target
         self._renames_initial_phase = target_waits
         self._sees_the_start = target_waits or target.scope.kind == "launched"
-        self._sensor = _open_sensor(settings)
+        self._sensor = open_sensor(settings)
         self.setup = self._describe()
         self._collector: Collector
         if settings.backend == "none":
@@ -124,7 +110,7 @@ class Tracer:
     def _describe(self) -> Setup:
         cpus = topology.read_topology(self._settings.sysfs)
         cpuinfo = topology.cpu_identity()
-        return Setup(
+        setup = Setup(
             host=describe_host(cpus, cpuinfo),
             backend="none",
             initial_phase=START_PHASE if self._sees_the_start else UNKNOWN,
@@ -135,14 +121,22 @@ class Tracer:
             has_io=os.path.exists("/proc/self/io"),
             notes=(*self._settings.notes, *self._target.notes),
             unix_offset_ns=time.time_ns() - time.monotonic_ns(),
+            sensor=self._sensor.name if self._sensor else None,
         )
+        return with_split_rules(setup, self._settings, cpus, cpuinfo)
 
     def _step(
-        self, *, warm_up: bool = False, ends_interval: bool = False, is_last: bool = False
+        self,
+        *,
+        warm_up: bool = False,
+        ends_interval: bool = False,
+        is_last: bool = False,
+        readings: Readings | None = None,
     ) -> Step:
         self._end_ns = time.monotonic_ns()
         self._is_hurried = False
-        readings = self._sensor.read(self._end_ns) if self._sensor else ()
+        if readings is None:
+            readings = self._sensor.read(self._end_ns) if self._sensor else ()
         window = self._collector.collect(self._end_ns, is_last=is_last)
         if self._renames_initial_phase:
             window = _from_the_start(window)
@@ -164,11 +158,23 @@ class Tracer:
     def warm_up(self) -> list[Step]:
         """Call once, before `steps`. Counting begins as this returns."""
         self._gauges.refresh(_OUTER_GAUGE_WAIT_S)
-        steps = [self._step(warm_up=True)]
-        if self._sensor and self._sees_the_start:
-            time.sleep(_IDLE_SAMPLE_S)
-            steps.append(self.restart())
+        must_learn_idle = self._sees_the_start and not self.setup.split.knows_idle
+        if not (self._sensor and must_learn_idle and read_at_tick(self._sensor)[1]):
+            return [self._step(warm_up=True, readings=self._baseline())]
+        steps = [self._step(warm_up=True, readings=())]
+        for sample_s in _IDLE_SAMPLES_S:
+            time.sleep(sample_s)
+            self._gauges.refresh(_RESTART_GAUGE_WAIT_S)
+            steps.append(self._step(warm_up=True, readings=read_at_tick(self._sensor)[0]))
+            if all(idle.source == "quiet" for idle in steps[-1].attribution.idle.values()):
+                break
         return steps
+
+    def _baseline(self) -> Readings:
+        """What was drawn before the first window is nobody's."""
+        if self._sensor:
+            self._sensor.read(time.monotonic_ns())
+        return ()
 
     def restart(self) -> Step:
         """Between `warm_up` and `steps`: counting begins now instead."""
@@ -248,3 +254,5 @@ class Tracer:
         self._meters.close()
         self._gauges.close()
         self._collector.close()
+        if self._sensor:
+            self._sensor.close()

@@ -27,7 +27,8 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 
 @pytest.fixture(autouse=True)
-def _plain_environment(monkeypatch):
+def _plain_environment(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "no-state"))
     for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "JTRACE_SYSFS", "JTRACE_DEBUG"):
         monkeypatch.delenv(name, raising=False)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from jtrace import __version__
-from jtrace.cli import attach, demo, doctor, include_dir, probes, run, top
+from jtrace.cli import attach, calibrate, demo, doctor, include_dir, probes, run, top, verify
 from jtrace.cli.output import say
 from jtrace.errors import JtraceError, LaunchError, UsageError
 from jtrace.model.text import printable
@@ -18,6 +18,8 @@ _COMMANDS = {
     "attach": attach,
     "top": top,
     "probes": probes,
+    "calibrate": calibrate,
+    "verify": verify,
     "doctor": doctor,
     "demo": demo,
     "include-dir": include_dir,

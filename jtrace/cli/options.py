@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 
 from jtrace.cli.meter_options import add_meter_options, with_meter_flags
+from jtrace.cli.split_options import SPLIT_KEYS, add_split_options, split_flags
 from jtrace.errors import UsageError
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
 from jtrace.target.user import User, invoking_user
@@ -46,6 +47,10 @@ def add_sysfs_option(parser: argparse.ArgumentParser) -> None:
 
 def add_output_options(parser: argparse.ArgumentParser, json_help: str) -> None:
     parser.add_argument("--json", metavar="FILE", help=f"{json_help} (- is standard output)")
+    add_root_option(parser)
+
+
+def add_root_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--use-root",
         action="store_true",
@@ -78,6 +83,7 @@ def add_trace_options(
     )
     parser.add_argument("--backend", choices=("auto", "bpf"), help="how work is counted")
     add_sysfs_option(parser)
+    add_split_options(parser)
     parser.add_argument(
         "-D",
         "--define",
@@ -113,6 +119,7 @@ def _config_from(arguments: argparse.Namespace) -> Config:
     config |= parse_config(dict(map(_definition, arguments.define)), "-D")
     config = with_meter_flags(config, arguments)
     flags = {key: getattr(arguments, key, None) for key in ("backend", "energy", "interval")}
+    config |= split_flags(arguments)
     flags["sysfs"] = arguments.sysfs or None
     flags["events"] = None if arguments.event is None else parse_events(arguments.event)
     return config | {key: value for key, value in flags.items() if value is not None}
@@ -121,7 +128,7 @@ def _config_from(arguments: argparse.Namespace) -> Config:
 def _fill_in_flags(arguments: argparse.Namespace, config: Config) -> set[str]:
     """For the settings that commands read from their own flags. Returns the keys that it knew."""
     arguments.use_root = arguments.use_root or config.get("use_root", False)
-    heeded = {*_COMMON_KEYS, *(key for key in config if key.startswith("meter."))}
+    heeded = {*_COMMON_KEYS, *SPLIT_KEYS, *(key for key in config if key.startswith("meter."))}
     if hasattr(arguments, "no_hold"):
         arguments.no_hold = arguments.no_hold or not config.get("hold", True)
         heeded.add("hold")

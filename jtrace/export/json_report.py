@@ -2,6 +2,8 @@
 
 import json
 import time
+from itertools import chain
+from typing import Any
 
 from jtrace import __version__
 from jtrace.export.meter_json import meter_keys
@@ -45,6 +47,8 @@ def _energy(energy: Energy) -> Json:
     return energy._asdict() | {
         "domains": domains,
         "range_j": energy.range_j and list(energy.range_j),
+        "idle_range_w": energy.idle_range_w and list(energy.idle_range_w),
+        "split_by": dict(energy.split_by),
     }
 
 
@@ -53,7 +57,23 @@ def _iso_time(unix_s: float) -> str:
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(whole_s))}.{milliseconds:03}Z"
 
 
+def _add_carbon(result: dict[str, Any], energy: Energy) -> None:
+    """Beside each figure of joules, and on the same basis."""
+    result["energy"]["machine_co2e_g"] = energy.grams_co2e(energy.machine_j)
+    tables = (result[table] for table in ("phases", "zones", "processes", "cgroups"))
+    for row in chain([result["total"]], *tables):
+        row["co2e_g"] = energy.grams_co2e(row["energy_j"])
+        row["gpu_co2e_g"] = energy.grams_co2e(row["gpu_energy_j"])
+
+
 def to_dict(report: Report) -> Json:
+    result = _to_dict(report)
+    if report.energy and report.energy.carbon_g_per_kwh is not None:
+        _add_carbon(result, report.energy)
+    return result
+
+
+def _to_dict(report: Report) -> Json:
     return {
         "schema": SCHEMA,
         "jtrace_version": __version__,
@@ -69,6 +89,7 @@ def to_dict(report: Report) -> Json:
                 "count": phase.occurrences,
                 "wall_s": phase.wall_s,
                 "machine_energy_j": phase.machine_energy_j,
+                "energy_below_resolution": report.is_below_resolution(phase),
                 **_metrics(phase.metrics),
             }
             for phase in report.phases

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from jtrace.export import units
 from jtrace.export.cells import MIN_NAME_COLUMNS, grid, shorten, width
+from jtrace.export.energy_lines import energy_lines
 from jtrace.export.meter_lines import meter_lines
 from jtrace.export.zone_tree import zone_lines
-from jtrace.model.report import Energy, Metrics, Report
+from jtrace.model.report import Metrics, Report
 from jtrace.model.text import printable
 from jtrace.model.window import START_PHASE, UNKNOWN
 
@@ -110,33 +111,6 @@ def _table(
     return grid(cells, line_columns)
 
 
-def _energy_lines(energy: Energy, wall_s: float) -> list[str]:
-    if energy.machine_j is None:
-        return ["Energy: unknown."]
-    estimated = energy.basis == "estimated"
-
-    def joules(value: float | None) -> str:
-        return units.joules(value, estimated)
-
-    parts = f"{joules(energy.target_j)} target + {joules(energy.others_j)} others"
-    parts += f" + {joules(energy.idle_j)} idle"
-    if energy.unattributed_j:
-        parts += f" + {joules(energy.unattributed_j)} unattributed"
-    whole = f"{joules(energy.machine_j)} ({units.watts(energy.machine_j, wall_s, estimated)})"
-    if energy.range_j:
-        low, high = (units.joules(bound, estimated=False) for bound in energy.range_j)
-        return [
-            f"Energy of all CPUs, estimated: {whole}, between {low} and {high}",
-            f"  = {parts}",
-        ]
-    has_dram = any(d.counted and d.name.endswith("dram") for d in energy.domains)
-    scope = "the CPU packages and DRAM" if has_dram else "the CPU packages"
-    counted = " + ".join(
-        f"{printable(d.name)} {joules(d.joules)}" for d in energy.domains if d.counted
-    )
-    return [f"Energy of {scope}, measured by RAPL: {whole}", f"  = {parts}", f"  = {counted}"]
-
-
 def _wrapped(label: str, text: str, line_columns: int) -> list[str]:
     lines = [label]
     for word in printable(text).split(" "):
@@ -158,10 +132,16 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
 
     if any(phase.name not in (START_PHASE, UNKNOWN) for phase in report.phases):
         phases = [
-            _Row(p.name, [units.count(p.occurrences), units.seconds(p.wall_s)], p.metrics)
+            _Row(
+                p.name + " *" * bool(report.is_below_resolution(p)),
+                [units.count(p.occurrences), units.seconds(p.wall_s)],
+                p.metrics,
+            )
             for p in report.phases
         ]
         lines += _table(report, ["PHASE", "COUNT", "WALL"], phases, line_columns)
+        if any(map(report.is_below_resolution, report.phases)):
+            lines.append("* Too brief for the sensor: its energy is a share of a longer time's.")
     lines += zone_lines(report, line_columns)
     processes = [
         _Row(
@@ -177,7 +157,7 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
         lines += _table(report, ["CGROUP"], cgroups, line_columns)
 
     if report.energy:
-        lines += ["", *_energy_lines(report.energy, report.wall_s)]
+        lines += ["", *energy_lines(report.energy, report.wall_s)]
     lines += meter_lines(report, line_columns)
     losses = ", ".join(f"{kind} {count:,}" for kind, count in report.lost.items() if count)
     remarks = [("lost:", losses)] * bool(losses) + [("note:", note) for note in report.notes]

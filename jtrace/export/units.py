@@ -45,6 +45,12 @@ def watts(energy_j: float | None, wall_s: float, estimated: bool) -> str:
     return _marked(_scaled(energy_j / wall_s, 1000, (" W", " kW")), estimated)
 
 
+def grams(value: float | None, estimated: bool) -> str:
+    if value is None:
+        return UNKNOWN
+    return _marked(_scaled(value * 1e6, 1000, (" ug", " mg", " g", " kg")), estimated)
+
+
 def size(value: int | None) -> str:
     if value is None:
         return UNKNOWN

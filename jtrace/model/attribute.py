@@ -1,18 +1,18 @@
 """Sharing a window's energy out: pure, in whole microjoules, and never looking ahead."""
 
 from collections.abc import Mapping, Sequence
+from operator import add
 from typing import NamedTuple
 
-from jtrace.model.idle import IdleLearner
+from jtrace.model.idle import Idle, IdleLearner, Sample
 from jtrace.model.settings import Domain, Setup
-from jtrace.model.window import Account, Usage, Window
+from jtrace.model.weights import Work, weights, work_of
+from jtrace.model.window import Account, Background, Usage, Window
 
 # Work waits this long for its domain's counter to move. After that, it drew nothing.
 MAX_WAIT_NS = 2_000_000_000
 # No CPU draws this. What exceeds it came from elsewhere in the package, such as its graphics.
 MAX_WATTS_PER_BUSY_CPU = 250
-
-_CYCLES_EVENTS = ("cycles", "cpu-cycles")
 
 
 class Split(NamedTuple):
@@ -43,22 +43,25 @@ class Attribution(NamedTuple):
     estimated: Split
     sensor_has_moved: bool
     """A counter that has never moved is no sensor."""
-    idle_is_known: bool
+    idle: Mapping[str, Idle]
+    """The figure in use, for each domain whose energy was split in this window."""
     settled_ns: int = 0
     """No later row brings energy for work that was done before this time."""
+    shared_idle_uj: tuple[int, int] = (0, 0)
+    """Idle that went to the tasks, if that was asked for: measured, and estimated."""
 
 
 class _Claim(NamedTuple):
     account: Account | None
     """None for the background."""
-    cpu_ns: int
-    cycles: int | None
+    work: Work
 
 
 class _DomainState(NamedTuple):
     waiting: tuple[_Claim, ...] = ()
     waiting_ns: int = 0
-    idle: IdleLearner = IdleLearner()
+    learner: IdleLearner = IdleLearner()
+    drawn_uj: int = 0
 
 
 class State(NamedTuple):
@@ -66,26 +69,16 @@ class State(NamedTuple):
     sensor_has_moved: bool = False
 
 
-def _cycles(setup: Setup, usage: Usage) -> int | None:
-    for index, event in enumerate(setup.counted_events):
-        if event in _CYCLES_EVENTS:
-            value, enabled_ns, running_ns = usage.counters[3 * index : 3 * index + 3]
-            if running_ns == enabled_ns:
-                return value
-            return value * enabled_ns // running_ns if running_ns else None
-    return None
-
-
-def _claims(setup: Setup, window: Window, package: int | None) -> tuple[_Claim, ...]:
-    # What ran before the trace began has no share in the report.
-    users = [
-        (None if window.warm_up else a, a.usage) for a in window.accounts if a.package == package
-    ]
-    users += [(None, other.usage) for other in window.background if other.package == package]
+def _claims(setup: Setup, window: Window, domain: Domain) -> tuple[_Claim, ...]:
+    users: tuple[Account | Background, ...] = (*window.accounts, *window.background)
     return tuple(
-        _Claim(account, usage.cpu_ns, _cycles(setup, usage))
-        for account, usage in users
-        if usage.cpu_ns
+        # What ran before the trace began has no share in the report.
+        _Claim(
+            user if isinstance(user, Account) and not window.warm_up else None,
+            work_of(setup, domain, user),
+        )
+        for user in users
+        if user.usage.cpu_ns and user.package == domain.package
     )
 
 
@@ -100,49 +93,69 @@ def share_out(amount: int, weights: Sequence[int]) -> list[int]:
     return shares
 
 
-def _weights(claims: Sequence[_Claim]) -> list[int]:
-    """Cycles, with the going rate for work that ran while they were not being counted."""
-    cycles = sum(claim.cycles or 0 for claim in claims)
-    if not cycles:
-        return [claim.cpu_ns for claim in claims]
-    counted_ns = sum(claim.cpu_ns for claim in claims if claim.cycles is not None)
-    return [
-        claim.cpu_ns * cycles // counted_ns if claim.cycles is None else claim.cycles
-        for claim in claims
-    ]
+class _DomainSplit(NamedTuple):
+    split: Split = Split()
+    charged: Sequence[tuple[Account, int]] = ()
+    shared_idle_uj: int = 0
+
+
+def _take_in(
+    setup: Setup, domain: Domain, state: _DomainState, window: Window, energy_uj: int | None
+) -> _DomainState:
+    waiting = state.waiting + _claims(setup, window, domain)
+    state = state._replace(waiting=waiting, waiting_ns=state.waiting_ns + window.duration_ns)
+    if energy_uj:
+        busy_ns = sum(claim.work.cpu_ns * claim.work.worth for claim in waiting)
+        sample = Sample(state.waiting_ns, busy_ns, energy_uj)
+        cpus = setup.cpus_by_package.get(domain.package or 0, 1)
+        learner = state.learner.after(sample, cpus, may_be_flat=domain.is_dram)
+        return state._replace(learner=learner, drawn_uj=state.drawn_uj + energy_uj)
+    if energy_uj is None or window.warm_up or state.waiting_ns > MAX_WAIT_NS:
+        return state._replace(waiting=(), waiting_ns=0)
+    return state
+
+
+def _idle_of(setup: Setup, name: str, states: Mapping[str, _DomainState]) -> Idle:
+    if (machine_w := setup.split.options.idle_w) is not None:
+        # One figure for all domains: they bear it as they would have been found to idle, or draw.
+        lowest = {key: state.learner.idle.high_w or 0 for key, state in states.items()}
+        basis = lowest if all(lowest.values()) else {k: s.drawn_uj for k, s in states.items()}
+        watts = machine_w * basis[name] / sum(basis.values())
+        return Idle("given", watts, watts, watts)
+    if (known_w := setup.split.idle_w.get(name)) is not None:
+        return Idle("calibration", known_w, known_w, known_w)
+    return states[name].learner.idle
 
 
 def _split_domain(
-    state: _DomainState, energy_uj: int, cpus: int
-) -> tuple[Split, list[tuple[Account, int]], _DomainState]:
-    busy_ns = sum(claim.cpu_ns for claim in state.waiting)
-    idle = state.idle.after(state.waiting_ns, busy_ns, energy_uj, cpus)
-    idle_uj = min(energy_uj, round((idle.watts or 0) * state.waiting_ns / 1000))
-    work_uj = min(energy_uj - idle_uj, MAX_WATTS_PER_BUSY_CPU * busy_ns // 1000)
-    shares = zip(state.waiting, share_out(work_uj, _weights(state.waiting)), strict=True)
+    state: _DomainState, energy_uj: int, idle: Idle, *, shares_idle: bool
+) -> _DomainSplit:
+    works = [claim.work for claim in state.waiting]
+    idle_uj = min(energy_uj, round(idle.watts * state.waiting_ns / 1000))
+    most_uj = MAX_WATTS_PER_BUSY_CPU * sum(work.cpu_ns for work in works) // 1000
+    work_uj = min(energy_uj - idle_uj, most_uj)
+    shared_uj = idle_uj if shares_idle and works else 0
+    shares = zip(state.waiting, share_out(work_uj + shared_uj, weights(works)), strict=True)
     charged = [(claim.account, share) for claim, share in shares if claim.account]
     target_uj = sum(share for _, share in charged)
-    split = Split(idle_uj, target_uj, work_uj - target_uj, energy_uj - idle_uj - work_uj)
-    return split, charged, _DomainState(idle=idle)
+    others_uj = work_uj + shared_uj - target_uj
+    split = Split(idle_uj - shared_uj, target_uj, others_uj, energy_uj - idle_uj - work_uj)
+    return _DomainSplit(split, charged, shared_uj)
 
 
-def _attribute_domain(
-    setup: Setup, domain: Domain, state: _DomainState, window: Window, energy_uj: int | None
-) -> tuple[Split, list[tuple[Account, int]], _DomainState]:
-    waiting = state.waiting + _claims(setup, window, domain.package)
-    state = _DomainState(waiting, state.waiting_ns + window.duration_ns, state.idle)
-    if energy_uj:
-        return _split_domain(state, energy_uj, setup.cpus_by_package.get(domain.package or 0, 1))
-    if energy_uj is None or window.warm_up or state.waiting_ns > MAX_WAIT_NS:
-        state = _DomainState(idle=state.idle)
-    return Split(), [], state
-
-
-def _estimate(setup: Setup, window: Window) -> tuple[Split, list[int]]:
-    model = setup.power_model
-    shares = [model.work_uj(account.usage.cpu_ns) for account in window.accounts]
-    others_uj = sum(model.work_uj(other.usage.cpu_ns) for other in window.background)
-    return Split(model.idle_uj(setup.host.cpus, window.duration_ns), sum(shares), others_uj), shares
+def _estimate(setup: Setup, window: Window) -> tuple[Split, list[int], int]:
+    """Also gives each account's share, and the idle that was shared."""
+    model, options = setup.power_model, setup.split.options
+    times_ns = [account.usage.cpu_ns for account in window.accounts]
+    times_ns += (other.usage.cpu_ns for other in window.background)
+    idle_uj = model.idle_uj(setup.host.cpus, window.duration_ns)
+    if options.idle_w is not None:
+        idle_uj = round(options.idle_w * window.duration_ns / 1000)
+    shares, shared_uj = list(map(model.work_uj, times_ns)), 0
+    if options.idle == "share" and any(times_ns):
+        shares, shared_uj = list(map(add, shares, share_out(idle_uj, times_ns))), idle_uj
+    own = shares[: len(window.accounts)]
+    return Split(idle_uj - shared_uj, sum(own), sum(shares) - sum(own)), own, shared_uj
 
 
 def _without_usage(account: Account) -> Account:
@@ -151,33 +164,43 @@ def _without_usage(account: Account) -> Account:
 
 def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, State]:
     readings = {reading.domain: reading.energy_uj for reading in window.readings}
-    measured, domains = Split(), {}
+    domains = {
+        d.name: _take_in(
+            setup, d, state.domains.get(d.name, _DomainState()), window, readings.get(d.name)
+        )
+        for d in setup.domains
+        if d.counted
+    }
+    idles = {name: _idle_of(setup, name, domains) for name in domains if readings.get(name)}
+    measured, shared_uj = Split(), 0
     # By identity: an equal account may be waiting from an earlier window.
     measured_uj = {id(account): 0 for account in window.accounts}
     late_rows = []
-    for domain in (domain for domain in setup.domains if domain.counted):
-        earlier = state.domains.get(domain.name, _DomainState())
-        split, charged, domains[domain.name] = _attribute_domain(
-            setup, domain, earlier, window, readings.get(domain.name)
-        )
-        measured = measured.plus(split)
-        for account, share in charged:
+    for name, idle in idles.items():
+        shares_idle = setup.split.options.idle == "share"
+        result = _split_domain(domains[name], readings[name] or 0, idle, shares_idle=shares_idle)
+        domains[name] = domains[name]._replace(waiting=(), waiting_ns=0)
+        measured, shared_uj = measured.plus(result.split), shared_uj + result.shared_idle_uj
+        for account, share in result.charged:
             if id(account) in measured_uj:
                 measured_uj[id(account)] += share
             else:
                 late_rows.append(Row(_without_usage(account), share))
 
-    estimated, estimates = _estimate(setup, window)
+    estimated, estimates, estimated_shared_uj = _estimate(setup, window)
     rows = [
         Row(account, measured_uj.pop(id(account), 0), estimate)
         for account, estimate in zip(window.accounts, estimates, strict=True)
     ]
     has_moved = state.sensor_has_moved or measured.machine_uj > 0
-    idle_is_known = all(
-        domain.idle.watts is not None or not readings.get(name) for name, domain in domains.items()
-    )
     settled_ns = window.end_ns - max((domain.waiting_ns for domain in domains.values()), default=0)
     attribution = Attribution(
-        (*late_rows, *rows), measured, estimated, has_moved, idle_is_known, settled_ns
+        (*late_rows, *rows),
+        measured,
+        estimated,
+        has_moved,
+        idles,
+        settled_ns,
+        (shared_uj, estimated_shared_uj),
     )
     return attribution, State(domains, has_moved)

@@ -1,16 +1,25 @@
 """The machine's energy over a trace, and which basis the report can stand on."""
 
 from collections import Counter
+from collections.abc import Iterable
+from typing import get_args
 
 from jtrace.model.attribute import Attribution, Split
 from jtrace.model.estimate import RANGE_FACTOR
+from jtrace.model.idle import Idle, IdleSource
 from jtrace.model.report import DomainRow, Energy
-from jtrace.model.settings import Setup
+from jtrace.model.settings import RAPL_TICK_S, Setup
 from jtrace.model.tally import Basis
+from jtrace.model.weights import split_event
 from jtrace.model.window import Window
 
 # With more of the trace than this unread, a measured total would mislead.
 _MAX_UNREAD_SHARE = 0.01
+_IDLE_REMEDY = "Run `jtrace calibrate` at a quiet time, or give --idle-watts."
+
+
+def _least_sure(idles: Iterable[Idle]) -> IdleSource:
+    return max((idle.source for idle in idles), key=get_args(IdleSource).index)
 
 
 def _parts_j(split: Split) -> tuple[float, float, float, float, float]:
@@ -26,7 +35,10 @@ class EnergyTable:
         self._domain_uj: Counter[str] = Counter()
         self._unread_ns: Counter[str] = Counter()
         self._duration_ns = 0
-        self._idle_unknown_ns = 0
+        self._idle: dict[str, Idle] = {}
+        self._ns_by_idle_source: Counter[IdleSource] = Counter()
+        self._shared_idle_uj = 0, 0
+        self._still_ns = self._longest_still_ns = 0
         self._has_moved = False
         self.lost: Counter[str] = Counter(energy_resets=0, energy_readings=0)
 
@@ -35,8 +47,17 @@ class EnergyTable:
         self._estimated = self._estimated.plus(attribution.estimated)
         self._duration_ns += window.duration_ns
         self._has_moved = attribution.sensor_has_moved
-        if not attribution.idle_is_known:
-            self._idle_unknown_ns += window.duration_ns
+        self._shared_idle_uj = (
+            self._shared_idle_uj[0] + attribution.shared_idle_uj[0],
+            self._shared_idle_uj[1] + attribution.shared_idle_uj[1],
+        )
+        self._idle.update(attribution.idle)
+        if attribution.idle:
+            self._ns_by_idle_source[_least_sure(attribution.idle.values())] += window.duration_ns
+            self._longest_still_ns = max(self._longest_still_ns, self._still_ns)
+            self._still_ns = 0
+        elif all(reading.energy_uj == 0 for reading in window.readings):
+            self._still_ns += window.duration_ns
         for reading in window.readings:
             self._domain_uj[reading.domain] += reading.energy_uj or 0
             if reading.was_reset:
@@ -62,6 +83,48 @@ class EnergyTable:
     def energy(self) -> Energy | None:
         if self._setup.energy == "off":
             return None
+        rules = self._setup.split
+        energy = self._joules()._replace(
+            calibration=rules.calibration_path, carbon_g_per_kwh=rules.options.carbon_g_per_kwh
+        )
+        if self.basis and rules.options.idle == "share":
+            shared_uj = self._shared_idle_uj[self.basis == "estimated"]
+            energy = energy._replace(shared_idle_j=shared_uj / 1e6)
+        if self.basis == "estimated":
+            watts = rules.options.idle_w
+            return energy._replace(
+                split_by={"package": "cpu-time"},
+                idle_w=self._setup.power_model.idle_w * self._setup.host.cpus
+                if watts is None
+                else watts,
+                idle_source="model" if watts is None else "given",
+            )
+        return self._with_method(energy)
+
+    def _with_method(self, energy: Energy) -> Energy:
+        split_by = {
+            "dram" if domain.is_dram else "package": split_event(self._setup, domain) or "cpu-time"
+            for domain in self._setup.domains
+            if domain.counted
+        }
+        # A counter that stood still for a while is at least that coarse.
+        resolution_s = max(RAPL_TICK_S, self._longest_still_ns / 1e9)
+        energy = energy._replace(
+            sensor=self._setup.sensor, resolution_s=resolution_s, split_by=split_by
+        )
+        idles = self._idle.values()
+        if not idles:
+            return energy
+        source = _least_sure(idles)
+        highs_w = [idle.high_w for idle in idles if idle.high_w is not None]
+        range_w = sum(idle.low_w for idle in idles), sum(highs_w)
+        return energy._replace(
+            idle_w=None if source == "unknown" else sum(idle.watts for idle in idles),
+            idle_source=source,
+            idle_range_w=range_w if len(highs_w) == len(idles) else None,
+        )
+
+    def _joules(self) -> Energy:
         if self.basis == "estimated":
             parts_j = _parts_j(self._estimated)
             range_j = parts_j[0] / RANGE_FACTOR, parts_j[0] * RANGE_FACTOR
@@ -100,10 +163,19 @@ class EnergyTable:
                 f"Energy is not measured: it is estimated from CPU time by the model "
                 f"{self._setup.power_model.name}. `jtrace doctor` says why."
             )
-        elif self.basis == "measured" and self._idle_unknown_ns:
+        return notes + (self._idle_notes() if self.basis == "measured" else [])
+
+    def _idle_notes(self) -> list[str]:
+        notes = []
+        if unknown_ns := self._ns_by_idle_source["unknown"]:
             notes.append(
-                f"Idle power was unknown for {self._idle_unknown_ns / 1e9:.1f} s, as the machine "
-                "had not been seen quiet. For that time the split is unknown too: the shares "
-                "include idle, and so are upper bounds."
+                f"Idle power was unknown for {unknown_ns / 1e9:.1f} s, as the load had neither "
+                "paused nor varied. For that time the split is unknown too: the shares include "
+                f"idle, and so are upper bounds. {_IDLE_REMEDY}"
+            )
+        if self._ns_by_idle_source["extrapolated"] > _MAX_UNREAD_SHARE * self._duration_ns:
+            notes.append(
+                "The machine was not seen quiet, so idle power is extrapolated from how power "
+                f"varied with load, and may be well off. {_IDLE_REMEDY}"
             )
         return notes

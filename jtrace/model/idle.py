@@ -1,33 +1,104 @@
-"""Learning what a domain draws when nothing runs, from the quiet moments of a trace."""
+"""Learning what a domain draws when nothing runs, from a trace itself."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+IdleSource = Literal["given", "calibration", "quiet", "extrapolated", "unknown"]
 
 # Shorter samples show more of the counter's steps than of its power.
 _MIN_SAMPLE_NS = 80_000_000
-_SAMPLES_KEPT = 31
+_QUIET_SAMPLES_KEPT = 31
 _QUIET_CPUS = 0.05
 _QUIET_SHARE = 0.005
+# Power curves bend, so a line is followed back to no load only from a load this close to it.
+_MIN_LOAD_RATIO = 1.6
+_MIN_LOAD_GAP_CPUS = 0.3
+_MIN_POWER_RATIO = 1.1
+# Older readings at a load fade once there are this many seconds of them.
+_MEMORY_NS = 60_000_000_000
+
+
+class Idle(NamedTuple):
+    source: IdleSource
+    watts: float = 0.0
+    low_w: float = 0.0
+    high_w: float | None = None
+
+
+class Sample(NamedTuple):
+    duration_ns: float = 0
+    busy_ns: float = 0
+    energy_uj: float = 0
+
+    @property
+    def busy_cpus(self) -> float:
+        return self.busy_ns / self.duration_ns
+
+    @property
+    def watts(self) -> float:
+        return self.energy_uj * 1000 / self.duration_ns
+
+
+def pooled(samples: Iterable[Sample]) -> Sample:
+    return Sample(*map(sum, zip(*samples, strict=True)))
+
+
+def is_quiet(sample: Sample, cpus: int) -> bool:
+    return sample.busy_cpus <= max(_QUIET_CPUS, _QUIET_SHARE * cpus)
+
+
+def _load_bin(sample: Sample) -> int:
+    """Quarters of a CPU at first, and wider as the load grows."""
+    quarters = round(4 * sample.busy_cpus)
+    return quarters if quarters < 16 else 16 + round(4 * sample.busy_cpus**0.5)
+
+
+def _quantile(watts_and_weights: list[tuple[float, float]], share: float) -> float:
+    left = share * sum(weight for _, weight in watts_and_weights)
+    for watts, weight in sorted(watts_and_weights):
+        if (left := left - weight) <= 0:
+            return watts
+    return max(watts_and_weights)[0]
 
 
 class IdleLearner(NamedTuple):
-    quiet_watts: tuple[float, ...] = ()
-    duration_ns: int = 0
-    busy_ns: int = 0
-    energy_uj: int = 0
+    quiet: tuple[Sample, ...] = ()
+    by_load: Mapping[int, Sample] = {}
+    unfinished: Sample = Sample()
+    idle: Idle = Idle("unknown")
 
-    @property
-    def watts(self) -> float | None:
-        """None until the package has been seen quiet."""
-        if not self.quiet_watts:
-            return None
-        return sorted(self.quiet_watts)[(len(self.quiet_watts) - 1) // 2]
+    def after(self, sample: Sample, cpus: int, *, may_be_flat: bool = False) -> "IdleLearner":
+        """A package whose power stays flat under more load is at its cap. DRAM simply may be."""
+        sample = pooled((self.unfinished, sample))
+        if sample.duration_ns < _MIN_SAMPLE_NS:
+            return self._replace(unfinished=sample)
+        quiet = (
+            (*self.quiet, sample)[-_QUIET_SAMPLES_KEPT:] if is_quiet(sample, cpus) else self.quiet
+        )
+        earlier = self.by_load.get(_load_bin(sample), Sample())
+        if earlier.duration_ns > _MEMORY_NS:
+            earlier = Sample(*(part / 2 for part in earlier))
+        by_load = {**self.by_load, _load_bin(sample): pooled((earlier, sample))}
+        return IdleLearner(quiet, by_load, Sample(), _idle(quiet, by_load.values(), may_be_flat))
 
-    def after(self, duration_ns: int, busy_ns: int, energy_uj: int, cpus: int) -> "IdleLearner":
-        duration_ns += self.duration_ns
-        busy_ns += self.busy_ns
-        energy_uj += self.energy_uj
-        if duration_ns < _MIN_SAMPLE_NS:
-            return IdleLearner(self.quiet_watts, duration_ns, busy_ns, energy_uj)
-        if busy_ns / duration_ns > max(_QUIET_CPUS, _QUIET_SHARE * cpus):
-            return IdleLearner(self.quiet_watts)
-        return IdleLearner((*self.quiet_watts, energy_uj * 1000 / duration_ns)[-_SAMPLES_KEPT:])
+
+def _two_lowest_loads(samples: Iterable[Sample]) -> tuple[Sample, Sample | None]:
+    ordered = sorted(samples, key=lambda sample: sample.busy_cpus)
+    low = pooled(s for s in ordered if s.busy_cpus < ordered[0].busy_cpus + _MIN_LOAD_GAP_CPUS / 2)
+    far_cpus = max(_MIN_LOAD_RATIO * low.busy_cpus, low.busy_cpus + _MIN_LOAD_GAP_CPUS)
+    far = [sample for sample in ordered if sample.busy_cpus >= far_cpus]
+    if not far:
+        return low, None
+    return low, pooled(s for s in far if s.busy_cpus <= max(1.25, 2 * far[0].busy_cpus))
+
+
+def _idle(quiet: tuple[Sample, ...], samples: Iterable[Sample], may_be_flat: bool) -> Idle:
+    low, high = _two_lowest_loads(samples)
+    slope_w = max(0, (high.watts - low.watts) / (high.busy_cpus - low.busy_cpus)) if high else 0
+    if quiet:
+        # Even a quiet sample holds a little work.
+        watts = [(max(0, s.watts - slope_w * s.busy_cpus), s.duration_ns) for s in quiet]
+        return Idle("quiet", *(_quantile(watts, share) for share in (0.5, 0.1, 0.9)))
+    if high and (may_be_flat or high.watts >= _MIN_POWER_RATIO * low.watts):
+        return Idle("extrapolated", max(0, low.watts - slope_w * low.busy_cpus), 0, low.watts)
+    return Idle("unknown", high_w=low.watts)

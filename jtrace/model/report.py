@@ -7,6 +7,8 @@ from jtrace.model.meters import MeterRow, Slot
 from jtrace.model.series import Level
 from jtrace.model.settings import Host
 
+_TICKS_TO_RESOLVE = 10
+
 
 class Metrics(NamedTuple):
     cpu_s: float
@@ -94,6 +96,21 @@ class Energy(NamedTuple):
     model: str | None = None
     range_j: tuple[float, float] | None = None
     """Where an estimate's `machine_j` may lie."""
+    sensor: str | None = None
+    resolution_s: float | None = None
+    split_by: Mapping[str, str] = {}
+    """For packages, and for DRAM where it is measured: an event, or "cpu-time"."""
+    idle_w: float | None = None
+    idle_source: str | None = None
+    idle_range_w: tuple[float, float] | None = None
+    shared_idle_j: float | None = None
+    calibration: str | None = None
+    carbon_g_per_kwh: float | None = None
+
+    def grams_co2e(self, joules: float | None) -> float | None:
+        if joules is None or self.carbon_g_per_kwh is None:
+            return None
+        return joules / 3.6e6 * self.carbon_g_per_kwh
 
 
 class Report(NamedTuple):
@@ -120,3 +137,9 @@ class Report(NamedTuple):
     @property
     def is_estimated(self) -> bool:
         return self.energy is not None and self.energy.basis == "estimated"
+
+    def is_below_resolution(self, phase: PhaseRow) -> bool | None:
+        """Whether its occurrences were too brief for the sensor. None where no sensor was read."""
+        if not self.energy or self.energy.resolution_s is None:
+            return None
+        return phase.wall_s / phase.occurrences < _TICKS_TO_RESOLVE * self.energy.resolution_s

@@ -10,6 +10,9 @@ EnergyMode = Literal["auto", "measured", "off"]
 GaugeGroup = Literal["procfs", "cgroups", "machine"]
 
 DEFAULT_TOKEN_PATTERN = "__([A-Z0-9]+(?:_[A-Z0-9]+)*)__"
+# METRION's figure (arXiv 2512.06806), from Intel processors.
+DEFAULT_SMT_WEIGHT = 0.575
+RAPL_TICK_S = 0.001
 MIN_INTERVAL_S = 0.01
 MAX_INTERVAL_S = 86_400.0
 
@@ -28,12 +31,34 @@ class FunctionZone(NamedTuple):
     library: str | None = None
 
 
+class SplitOptions(NamedTuple):
+    idle: Literal["separate", "share"] = "separate"
+    idle_w: float | None = None
+    calibration: str | None = None
+    """A profile's path. None takes the stored one if it fits; empty takes none."""
+    carbon_g_per_kwh: float | None = None
+
+
+class SplitRules(NamedTuple):
+    options: SplitOptions = SplitOptions()
+    calibration_path: str | None = None
+    idle_w: Mapping[str, float] = {}
+    """By domain, from the calibration."""
+    smt_weight: float = DEFAULT_SMT_WEIGHT
+    core_weights: Mapping[str, float] = {}
+
+    @property
+    def knows_idle(self) -> bool:
+        return self.options.idle_w is not None or bool(self.idle_w)
+
+
 class Settings(NamedTuple):
     events: tuple[str, ...] | None = None
     """None takes the default events that the machine has."""
     interval_s: float = 1.0
     energy: EnergyMode = "auto"
     sysfs: str = "/sys"
+    split: SplitOptions = SplitOptions()
     zones: bool | None = None
     """None follows jtrace's zone markers unless the target is the whole machine."""
     usdt_zones: tuple[UsdtZone, ...] = ()
@@ -64,6 +89,10 @@ class Domain(NamedTuple):
     counted: bool
     """False where it overlaps a counted domain."""
 
+    @property
+    def is_dram(self) -> bool:
+        return self.name.endswith("dram")
+
 
 class Host(NamedTuple):
     name: str
@@ -87,6 +116,8 @@ class Setup(NamedTuple):
     cpus_by_package: Mapping[int, int] = {}
     counted_events: tuple[str, ...] = ()
     unavailable_events: tuple[str, ...] = ()
+    sensor: str | None = None
+    split: SplitRules = SplitRules()
     has_io: bool = True
     notes: tuple[str, ...] = ()
     unix_offset_ns: int = 0

@@ -32,6 +32,8 @@ class Usage(NamedTuple):
     ticked_user_ns: int = 0
     ticked_system_ns: int = 0
     """The kernel samples these two at its tick, so they only tell how `cpu_ns` divides."""
+    beside_sibling_ns: int = 0
+    """The part of `cpu_ns` in which the core's other hardware thread was busy too."""
 
 
 class Account(NamedTuple):

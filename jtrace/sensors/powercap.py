@@ -107,6 +107,8 @@ def _why_absent(powercap: str) -> JtraceError:
 class Powercap:
     """Raises JtraceError, with the cause, unless every package can be read."""
 
+    name = "rapl-powercap"
+
     def __init__(self, sysfs: str) -> None:
         powercap = f"{sysfs}/class/powercap"
         self._zones = []
@@ -131,3 +133,6 @@ class Powercap:
         return tuple(
             counter.advance(_read_number(zone.energy_path), now_ns) for zone, counter in self._zones
         )
+
+    def close(self) -> None:
+        """It keeps no file open."""

@@ -8,6 +8,8 @@ from jtrace.model.window import EnergyReading
 
 
 class EnergySensor(Protocol):
+    name: str
+
     @property
     def domains(self) -> tuple[Domain, ...]: ...
 
@@ -17,6 +19,8 @@ class EnergySensor(Protocol):
 
     def read(self, now_ns: int) -> tuple[EnergyReading, ...]:
         """What each domain drew since the last call. The first call only takes a baseline."""
+
+    def close(self) -> None: ...
 
 
 class GaugeSensor(Protocol):

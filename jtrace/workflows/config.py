@@ -8,7 +8,7 @@ from typing import Any
 
 from jtrace.errors import UsageError
 from jtrace.kernel.event_names import parse_event, split_event_list
-from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
+from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, SplitOptions
 from jtrace.target.token_scanner import compile_pattern
 from jtrace.workflows.meter_config import wall_meter_of
 
@@ -67,6 +67,19 @@ def _duration(low_s: float) -> Callable[[object], float]:
     return parse
 
 
+def _amount(highest: float, unit: str) -> Callable[[object], float]:
+    def parse(value: object) -> float:
+        if isinstance(value, str) and re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", value):
+            value = float(value)
+        if isinstance(value, bool) or not (
+            isinstance(value, int | float) and 0 <= value <= highest
+        ):
+            raise _RefusedError(f"a number of {unit} from 0 to {highest:,.0f}, such as 12.5")
+        return float(value)
+
+    return parse
+
+
 def parse_events(lists: Iterable[str]) -> tuple[str, ...]:
     return tuple(parse_event(name).name for text in lists for name in split_event_list(text))
 
@@ -83,6 +96,13 @@ def _path(value: object) -> str:
     if not isinstance(path, str) or not path:
         raise _RefusedError("the path of a folder")
     return path
+
+
+def _profile(value: object) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or "\0" in path:
+        raise _RefusedError("the path of a profile, or empty for none")
+    return path and os.path.abspath(path)
 
 
 def _pattern(value: object) -> str:
@@ -130,9 +150,13 @@ def _baud(value: object) -> int:
 
 KEYS: Mapping[str, Callable[[object], object]] = {
     "backend": _one_of("auto", "bpf"),
+    "calibration": _profile,
+    "carbon": _amount(10_000, "grams per kWh"),
     "energy": _one_of("auto", "measured", "off"),
     "events": _events,
     "hold": _boolean,
+    "idle": _one_of("separate", "share"),
+    "idle_watts": _amount(100_000, "watts"),
     "interval": _duration(MIN_INTERVAL_S),
     "meter.baud": _baud,
     "meter.command": _secret_text("meter.command"),
@@ -205,6 +229,10 @@ def settings_of(config: Config) -> Settings:
         interval_s=config.get("interval", defaults.interval_s),
         energy=config.get("energy", defaults.energy),
         sysfs=sysfs_root(config.get("sysfs")),
+        split=SplitOptions(
+            config.get("idle", "separate"),
+            *map(config.get, ("idle_watts", "calibration", "carbon")),
+        ),
         zones=config.get("zones"),
         backend=config.get("backend", defaults.backend),
         wall_meter=wall_meter_of(config),

@@ -7,19 +7,28 @@ from typing import NamedTuple
 
 from jtrace.collect.bpf.cgroup_paths import CgroupPaths
 from jtrace.collect.bpf.counters import choose_events
+from jtrace.energy_setup import stored_profile_path
 from jtrace.errors import JtraceError
 from jtrace.kernel import libbpf, topology
 from jtrace.kernel.bpf_features import BTF_PATH, probe_features, require_btf
 from jtrace.kernel.event_names import PMU_FOLDER
 from jtrace.model.estimate import choose_power_model
 from jtrace.model.meters import WallMeter
-from jtrace.model.settings import Scope, Settings
-from jtrace.sensors.powercap import Powercap
+from jtrace.model.settings import RAPL_TICK_S, Domain, Scope, Settings
+from jtrace.sensors.rapl import open_rapl
+from jtrace.store.calibration import load
 from jtrace.target.running import RunningProcess
 from jtrace.tracer import Tracer
 from jtrace.workflows.meter_checks import check_meters
 
 _CAP_SYS_ADMIN = 21
+_SCOPES = {
+    "package": "cores, caches and graphics",
+    "core": "the cores",
+    "uncore": "built-in graphics",
+    "dram": "memory",
+    "psys": "the platform",
+}
 
 
 class Finding(NamedTuple):
@@ -99,14 +108,37 @@ def _cgroups() -> str:
 
 def _energy(sysfs: str) -> str:
     try:
-        domains = Powercap(sysfs).domains
+        sensor = open_rapl(sysfs)
     except JtraceError as error:
         model = choose_power_model(topology.cpu_identity()).name
         raise JtraceError(
-            f"{error.cause}, so joules are estimated by {model}", error.remedy
+            f"{error.cause}, so joules are estimated by {model}, or by a host's profile",
+            error.remedy,
         ) from error
-    names = (domain.name + ("" if domain.counted else " (not counted)") for domain in domains)
-    return f"RAPL: {', '.join(names)}"
+    with closing(sensor):
+        names = (
+            f"{domain.name} ({_scope(domain)}; {'counted' if domain.counted else 'not counted'})"
+            for domain in sensor.domains
+        )
+        return f"{sensor.name}, steps of about {RAPL_TICK_S * 1000:g} ms: {', '.join(names)}"
+
+
+def _scope(domain: Domain) -> str:
+    part = domain.name.rpartition("/")[2].partition("-")[0]
+    if part == "core" and topology.cpu_identity().get("vendor_id") == "AuthenticAMD":
+        return "one core only"
+    return _SCOPES.get(part, "unknown scope")
+
+
+def _calibration() -> str:
+    if not os.path.lexists(path := stored_profile_path()):
+        raise JtraceError(
+            "no profile is stored, so idle power is learnt during each trace",
+            "where there is a sensor, run: sudo jtrace calibrate",
+        )
+    profile = load(path)
+    idle_w, hardware = sum(profile.idle_w.values()), profile.hardware
+    return f"{path}: idle {idle_w:.1f} W, on {hardware.cpus} CPUs of {hardware.cpu_model}"
 
 
 def examine(sysfs: str, wall_meter: WallMeter | None = None) -> Iterator[Finding]:
@@ -119,6 +151,7 @@ def examine(sysfs: str, wall_meter: WallMeter | None = None) -> Iterator[Finding
         "storage I/O": _storage_io,
         "cgroups": _cgroups,
         "energy": lambda: _energy(sysfs),
+        "calibration": _calibration,
     }
     for name, check in checks.items():
         try:

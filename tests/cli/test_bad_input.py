@@ -57,7 +57,9 @@ def test_top_without_a_terminal_points_to_json():
 
 
 @pytest.mark.parametrize(
-    "command", [[], ["run"], ["attach"], ["top"], ["probes"], ["doctor"], ["demo"]], ids=str
+    "command",
+    [[], ["run"], ["attach"], ["top"], ["probes"], ["calibrate"], ["verify"], ["doctor"], ["demo"]],
+    ids=str,
 )
 def test_help_has_examples(command):
     result = jtrace(*command, "--help")

@@ -35,3 +35,10 @@ def two_cpus():
 
 def usage_s(cgroup):
     return int(cgroup.joinpath("cpu.stat").read_text().split()[1]) / 1e6
+
+
+def field_data(name):
+    """A file of public measurements, which are kept outside the project."""
+    if not (folder := os.environ.get("JTRACE_FIELD_DATA")):
+        pytest.skip("JTRACE_FIELD_DATA does not name a folder of public measurements")
+    return Path(folder, name)

@@ -1,5 +1,6 @@
 """A simulated powercap tree."""
 
+import os
 import threading
 import time
 from contextlib import contextmanager
@@ -37,6 +38,36 @@ def drawing(zone, watts):
             now = time.monotonic()
             zone.add(round(watts() * (now - last) * 1e6))
             last = now
+
+    thread = threading.Thread(target=draw)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def busy_cpu_s():
+    """By the kernel's table of CPU times, which jtrace's split does not use."""
+    with open("/proc/stat") as file:
+        user, nice, system, _, _, irq, softirq = map(int, file.readline().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def following_load(zone, idle_w, busy_cpu_w):
+    """Moves the counter live, as idle watts plus watts for each busy CPU."""
+    stop = threading.Event()
+
+    def draw():
+        start_s, start_cpu_s, drawn_uj = time.monotonic(), busy_cpu_s(), 0
+        while not stop.wait(0.02):
+            joules = idle_w * (time.monotonic() - start_s) + busy_cpu_w * (
+                busy_cpu_s() - start_cpu_s
+            )
+            zone.add(round(joules * 1e6) - drawn_uj)
+            drawn_uj = round(joules * 1e6)
 
     thread = threading.Thread(target=draw)
     thread.start()

@@ -42,8 +42,10 @@ _FOREIGN_NOTE = (
 
 
 def _usage(totals: Sequence[int]) -> Usage:
-    cpu_ns, faults, switches, read, written, user_ns, system_ns, *counters = totals
-    return Usage(cpu_ns, faults, switches, read, written, tuple(counters), user_ns, system_ns)
+    cpu_ns, faults, switches, read, written, user_ns, system_ns, beside_ns, *counters = totals
+    return Usage(
+        cpu_ns, faults, switches, read, written, tuple(counters), user_ns, system_ns, beside_ns
+    )
 
 
 def _first_files(settings: Settings, target: Target) -> list[str]:
@@ -69,6 +71,7 @@ class BpfCollector:
         self._cgroups = CgroupPaths(target.scope)
         self._classes: list[tuple[int, str]] = []
         self._class_by_cpu = {cpu: self._classify(cpu) for cpu in topology.present_cpus()}
+        self._siblings = topology.smt_siblings(self._sysfs, self._class_by_cpu)
         self._shared_so_far: dict[tuple[SharedAccount, int], Fields] = {}
         self._state_so_far = records.LedgerState()
         self._spans: list[Span] = []
@@ -136,6 +139,7 @@ class BpfCollector:
             has_counter_times=self.features.counter_times,
             follow_occurrences=scope.kind != "all",
             is_arm64=os.uname().machine == "aarch64",
+            has_siblings=bool(self._siblings),
         )
 
     def _classify(self, cpu: int) -> int:
@@ -160,7 +164,9 @@ class BpfCollector:
         return self._phase_began
 
     def _flush(self, end_ns: int, *, is_last: bool = False) -> None:
-        online = self._ledger.flush(end_ns, self._class_by_cpu, self._reopened, is_last=is_last)
+        online = self._ledger.flush(
+            end_ns, self._class_by_cpu, self._siblings, self._reopened, is_last=is_last
+        )
         self._reopened = online - self._online
         self._online = online
         self._counters.open_on(self._reopened)

@@ -128,6 +128,7 @@ class Ledger:
         self.object.set_constants(bytes(config))
         for name in ("accounts_0", "accounts_1", "shared_accounts"):
             self.object.set_value_bytes(name, self._account.size)
+        self.object.set_max_entries("core_clocks", config.possible_cpus)
         self.object.set_max_entries("perf_events", max(1, config.counters * config.possible_cpus))
         for name in _MARKER_PROGRAMS:
             if name not in marker_programs:
@@ -182,6 +183,7 @@ class Ledger:
         self,
         end_ns: int,
         cpu_classes: Mapping[int, int],
+        siblings: Mapping[int, int],
         reopened: Collection[int],
         *,
         is_last: bool,
@@ -191,7 +193,12 @@ class Ledger:
         deadline = time.monotonic() + _WRITER_WAIT_S
         for cpu, cpu_class in cpu_classes.items():
             request = records.FlushRequest(
-                end_ns, self._closing_half, cpu_class, cpu in reopened, is_last
+                end_ns,
+                self._closing_half,
+                cpu_class,
+                cpu in reopened,
+                is_last,
+                siblings.get(cpu, records.NO_SIBLING),
             )
             try:
                 while (

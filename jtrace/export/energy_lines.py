@@ -1,0 +1,66 @@
+"""The machine's energy, and how it was obtained, in words."""
+
+from collections.abc import Iterator
+
+from jtrace.export import units
+from jtrace.model.report import Energy
+from jtrace.model.text import printable
+
+_IDLE_SOURCES = {
+    "given": "as given",
+    "calibration": "from the calibration",
+    "quiet": "seen while the machine was quiet",
+    "extrapolated": "extrapolated",
+}
+
+
+def _sums(energy: Energy, wall_s: float) -> list[str]:
+    if energy.machine_j is None:
+        return ["Energy: unknown."]
+    estimated = energy.basis == "estimated"
+
+    def joules(value: float | None) -> str:
+        return units.joules(value, estimated)
+
+    parts = f"{joules(energy.target_j)} target + {joules(energy.others_j)} others"
+    parts += f" + {joules(energy.idle_j)} idle"
+    if energy.unattributed_j:
+        parts += f" + {joules(energy.unattributed_j)} unattributed"
+    whole = f"{joules(energy.machine_j)} ({units.watts(energy.machine_j, wall_s, estimated)})"
+    if energy.range_j:
+        low, high = (units.joules(bound, estimated=False) for bound in energy.range_j)
+        return [
+            f"Energy of all CPUs, estimated: {whole}, between {low} and {high}",
+            f"  = {parts}",
+        ]
+    has_dram = any(d.counted and d.name.endswith("dram") for d in energy.domains)
+    scope = "the CPU packages and DRAM" if has_dram else "the CPU packages"
+    counted = " + ".join(
+        f"{printable(d.name)} {joules(d.joules)}" for d in energy.domains if d.counted
+    )
+    return [f"Energy of {scope}, measured by RAPL: {whole}", f"  = {parts}", f"  = {counted}"]
+
+
+def _method(energy: Energy) -> Iterator[str]:
+    if energy.basis == "measured":
+        idle = "Idle is unknown"
+        if energy.idle_w is not None:
+            idle = f"Idle is {units.watts(energy.idle_w, 1, estimated=False)}"
+            if energy.idle_range_w and energy.idle_source in ("quiet", "extrapolated"):
+                idle += " ({:.1f} to {:.1f})".format(*energy.idle_range_w)
+            idle += f", {_IDLE_SOURCES.get(energy.idle_source or '', 'from elsewhere')}"
+        by = dict.fromkeys(by.replace("cpu-time", "CPU time") for by in energy.split_by.values())
+        yield printable(f"  {idle}. Work is weighed by {' and '.join(by)}.")
+    if energy.shared_idle_j is not None:
+        shared = units.joules(energy.shared_idle_j, energy.basis == "estimated")
+        yield f"  The shares include {shared} of idle."
+    if energy.carbon_g_per_kwh is not None:
+        target, machine = (
+            units.grams(energy.grams_co2e(joules), energy.basis == "estimated")
+            for joules in (energy.target_j, energy.machine_j)
+        )
+        yield f"  CO2e at {energy.carbon_g_per_kwh:g} g/kWh: {target} target, {machine} in all."
+
+
+def energy_lines(energy: Energy, wall_s: float) -> list[str]:
+    return [*_sums(energy, wall_s), *(() if energy.machine_j is None else _method(energy))]

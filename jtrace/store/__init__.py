@@ -1,0 +1,1 @@
+"""What jtrace keeps on disk. Each format has a version."""

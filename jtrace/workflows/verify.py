@@ -1,0 +1,104 @@
+"""Checking jtrace's joules on the machine at hand."""
+
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jtrace.errors import JtraceError
+from jtrace.kernel import topology
+from jtrace.model.report import Report
+from jtrace.model.settings import Settings
+from jtrace.workflows.load import spinning
+from jtrace.workflows.run import trace_command
+
+_BURNER = """
+import os, sys, time
+os.sched_setaffinity(0, {int(sys.argv[1])})
+while time.process_time() < float(sys.argv[2]):
+    sum(range(10_000))
+"""
+_PERF_EVENT = "power/energy-pkg/"
+
+
+class Check(NamedTuple):
+    name: str
+    unit: str
+    value: float | None
+    reference: float | None
+    remark: str
+
+
+def _trace(command: Sequence[str], settings: Settings) -> Report:
+    with trace_command(command, os.environ, settings, hold=False) as report:
+        if report.exit_code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+            raise KeyboardInterrupt
+        if report.total.energy_j is None:
+            raise JtraceError("the energy counters gave no figure", "see `jtrace doctor`")
+        return report
+
+
+def _machine_j(report: Report) -> float | None:
+    return report.energy.machine_j if report.energy else None
+
+
+def _above_idle_j(report: Report) -> float | None:
+    energy = report.energy
+    return energy and energy.machine_j and energy.machine_j - (energy.idle_j or 0)
+
+
+def _idle_remark(report: Report) -> str:
+    energy = report.energy
+    if not energy or energy.idle_w is None:
+        return "idle unknown"
+    return f"idle {energy.idle_w:.1f} W ({energy.idle_source})"
+
+
+def _against_perf(burner: Sequence[str], settings: Settings) -> Check:
+    name = f"Package power, against `perf stat -e {_PERF_EVENT}`"
+    if not (perf := shutil.which("perf")):
+        return Check(name, "W", None, None, "perf is not installed")
+    with tempfile.NamedTemporaryFile("r", errors="replace") as file:
+        counting = [
+            perf,
+            "stat",
+            "-a",
+            "-x;",
+            "-o",
+            file.name,
+            "-e",
+            f"{_PERF_EVENT},duration_time",
+        ]
+        quietly = ["sh", "-c", 'LC_ALL=C exec "$@" 2>/dev/null', "sh"]
+        report = _trace([*quietly, *counting, "--", *burner], settings)
+        rows = [line.split(";") for line in file]
+    counts = {row[2]: float(row[0]) for row in rows if len(row) > 2 and row[0][:1].isdigit()}
+    if not (counts.get(_PERF_EVENT) and counts.get("duration_time") and report.energy):
+        return Check(name, "W", None, None, "perf cannot count that event here")
+    packages = (d for d in report.energy.domains if d.counted and not d.name.endswith("dram"))
+    ours_w = sum(domain.joules or 0 for domain in packages) / report.wall_s
+    return Check(name, "W", ours_w, counts[_PERF_EVENT] / counts["duration_time"] * 1e9, "")
+
+
+def verify(settings: Settings, cpu_s: float) -> Iterator[Check | Report]:
+    """Yields the report of the run alone, and then each check."""
+    own, *others = sorted(os.sched_getaffinity(0))
+    sibling = topology.smt_siblings(settings.sysfs, {own, *others}).get(own)
+    neighbours = ([cpu for cpu in others if cpu != sibling] or others or [own])[:1]
+    burner = [sys.executable, "-I", "-S", "-c", _BURNER, str(own), str(cpu_s)]
+
+    alone = _trace(burner, settings)
+    yield alone
+    with spinning(neighbours, 4 * cpu_s + 10):
+        beside = _trace(burner, settings)
+    remark = f"{_idle_remark(beside)}; alone, {_idle_remark(alone)}"
+    name = "A spinner beside a neighbour, against alone"
+    yield Check(name, "J", beside.total.energy_j, alone.total.energy_j, remark)
+    name, remark = "The same, by the whole machine's energy", "what a plain meter would show"
+    yield Check(name, "J", _machine_j(beside), _machine_j(alone), remark)
+    name = "The same, by the whole machine's energy above idle"
+    yield Check(name, "J", _above_idle_j(beside), _above_idle_j(alone), "")
+    yield _against_perf(burner, settings)
