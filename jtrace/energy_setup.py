@@ -8,8 +8,8 @@ from jtrace.kernel import topology
 from jtrace.kernel.topology import Cpu
 from jtrace.model.calibration import Calibration, Hardware
 from jtrace.model.settings import Settings, Setup, SplitRules
+from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.sensors.protocol import EnergySensor
-from jtrace.sensors.rapl import open_rapl
 from jtrace.store import calibration as profiles
 from jtrace.target.user import invoking_user
 
@@ -18,7 +18,7 @@ def open_sensor(settings: Settings) -> EnergySensor | None:
     if settings.energy == "off":
         return None
     try:
-        return open_rapl(settings.sysfs)
+        return open_cpu_sensor(settings.sysfs)
     except JtraceError as error:
         if settings.energy == "measured":
             cause = f"--energy measured needs a sensor, and {error.cause}"

@@ -121,8 +121,9 @@ class Tracer:
             has_io=os.path.exists("/proc/self/io"),
             notes=(*self._settings.notes, *self._target.notes),
             unix_offset_ns=time.time_ns() - time.monotonic_ns(),
-            sensor=self._sensor.name if self._sensor else None,
         )
+        if self._sensor:
+            setup = setup._replace(sensor=self._sensor.name, sensor_tick_s=self._sensor.tick_s)
         return with_split_rules(setup, self._settings, cpus, cpuinfo)
 
     def _step(

@@ -19,7 +19,9 @@ def _power(report: Report) -> Text:
     parts = f" = {watts(energy.target_j)} work + {watts(energy.idle_j)} idle"
     if energy.unattributed_j:
         parts += f" + {watts(energy.unattributed_j)} unattributed"
-    source = f"estimated ({energy.model})" if report.is_estimated else "measured (RAPL)"
+    source = (
+        f"estimated ({energy.model})" if report.is_estimated else f"measured ({energy.sensor_name})"
+    )
     return Text.assemble(
         "Power ", (watts(energy.machine_j), "bold"), parts, "   ", (source, "italic")
     )

@@ -9,7 +9,7 @@ from jtrace.errors import JtraceError, UsageError
 from jtrace.model.report import Report
 from jtrace.model.settings import GaugeGroup, Scope, Settings, Setup
 from jtrace.sensors.cgroup_usage import CgroupUsage, folders_of
-from jtrace.sensors.rapl import open_rapl
+from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.workflows.config import SOURCES, Config, nearest, settings_of, shown
 
 _POLL_INTERVALS_S: Mapping[GaugeGroup, float] = {"procfs": 0.02, "cgroups": 0.05}
@@ -18,7 +18,7 @@ _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 def _why_no_sensor(settings: Settings) -> JtraceError | None:
     try:
-        open_rapl(settings.sysfs).close()
+        open_cpu_sensor(settings.sysfs).close()
     except JtraceError as error:
         return Failed.of(error).error()
     return None

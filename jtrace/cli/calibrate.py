@@ -57,14 +57,14 @@ def execute(arguments: argparse.Namespace) -> int:
     from rich.progress import Progress
 
     from jtrace.energy_setup import stored_profile_path
-    from jtrace.sensors.rapl import open_rapl
+    from jtrace.sensors.cpu_energy import open_cpu_sensor
     from jtrace.store.calibration import render
     from jtrace.workflows.calibrate import calibrate
     from jtrace.workflows.signals import StopOnSignal
 
     sysfs, user = options.sysfs_from(arguments), options.user_from(arguments)
     try:
-        open_rapl(sysfs).close()
+        open_cpu_sensor(sysfs).close()
     except JtraceError as error:
         remedy = f"{error.remedy}; for a VM, calibrate on its host"
         raise JtraceError(f"calibrating needs a sensor, and {error.cause}", remedy) from error

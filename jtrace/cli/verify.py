@@ -56,12 +56,12 @@ def _row(check: "Check") -> str:
 
 def execute(arguments: argparse.Namespace) -> int:
     from jtrace.errors import JtraceError
-    from jtrace.sensors.rapl import open_rapl
+    from jtrace.sensors.cpu_energy import open_cpu_sensor
     from jtrace.workflows.verify import verify
 
     sysfs, split = options.sysfs_from(arguments), SplitOptions(calibration=arguments.calibration)
     try:
-        open_rapl(sysfs).close()
+        open_cpu_sensor(sysfs).close()
     except JtraceError as error:
         raise JtraceError(f"there is nothing to check: {error.cause}", error.remedy) from error
     say(f"jtrace: this takes about {3 * arguments.duration + 3:.0f} s\n")

@@ -38,7 +38,11 @@ def _sums(energy: Energy, wall_s: float) -> list[str]:
     counted = " + ".join(
         f"{printable(d.name)} {joules(d.joules)}" for d in energy.domains if d.counted
     )
-    return [f"Energy of {scope}, measured by RAPL: {whole}", f"  = {parts}", f"  = {counted}"]
+    return [
+        f"Energy of {scope}, measured by {energy.sensor_name}: {whole}",
+        f"  = {parts}",
+        f"  = {counted}",
+    ]
 
 
 def _method(energy: Energy) -> Iterator[str]:

@@ -8,7 +8,7 @@ from jtrace.model.attribute import Attribution, Split
 from jtrace.model.estimate import RANGE_FACTOR
 from jtrace.model.idle import Idle, IdleSource
 from jtrace.model.report import DomainRow, Energy
-from jtrace.model.settings import RAPL_TICK_S, Setup
+from jtrace.model.settings import Setup
 from jtrace.model.tally import Basis
 from jtrace.model.weights import split_event
 from jtrace.model.window import Window
@@ -108,7 +108,7 @@ class EnergyTable:
             if domain.counted
         }
         # A counter that stood still for a while is at least that coarse.
-        resolution_s = max(RAPL_TICK_S, self._longest_still_ns / 1e9)
+        resolution_s = max(self._setup.sensor_tick_s, self._longest_still_ns / 1e9)
         energy = energy._replace(
             sensor=self._setup.sensor, resolution_s=resolution_s, split_by=split_by
         )
@@ -152,7 +152,7 @@ class EnergyTable:
                 f"read, or went unread long enough to wrap unseen: {outcome}."
             )
         elif self._setup.domains and not self._has_moved:
-            notes.append("The RAPL counters never moved, so they count as absent.")
+            notes.append("The energy counters never moved, so they count as absent.")
         if self.lost["energy_resets"]:
             notes.append(
                 "An energy counter jumped, as it does after a suspend. The joules leave out the "

@@ -107,6 +107,10 @@ class Energy(NamedTuple):
     calibration: str | None = None
     carbon_g_per_kwh: float | None = None
 
+    @property
+    def sensor_name(self) -> str:
+        return "hwmon" if self.sensor == "hwmon" else "RAPL"
+
     def grams_co2e(self, joules: float | None) -> float | None:
         if joules is None or self.carbon_g_per_kwh is None:
             return None

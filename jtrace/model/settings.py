@@ -58,12 +58,12 @@ class Settings(NamedTuple):
     interval_s: float = 1.0
     energy: EnergyMode = "auto"
     sysfs: str = "/sys"
-    split: SplitOptions = SplitOptions()
     zones: bool | None = None
     """None follows jtrace's zone markers unless the target is the whole machine."""
     usdt_zones: tuple[UsdtZone, ...] = ()
     function_zones: tuple[FunctionZone, ...] = ()
     assume_nothrow: bool = False
+    split: SplitOptions = SplitOptions()
     backend: Literal["auto", "bpf", "none"] = "auto"
     """With "none", only the sensors are read, which needs no privilege."""
     gauges: Mapping[GaugeGroup, float | None] = {}
@@ -117,6 +117,7 @@ class Setup(NamedTuple):
     counted_events: tuple[str, ...] = ()
     unavailable_events: tuple[str, ...] = ()
     sensor: str | None = None
+    sensor_tick_s: float = RAPL_TICK_S
     split: SplitRules = SplitRules()
     has_io: bool = True
     notes: tuple[str, ...] = ()

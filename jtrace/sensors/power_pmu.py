@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from jtrace.kernel.perf_events import Encoding, open_on_cpu
 from jtrace.kernel.topology import describe_cpu, parse_ranges, read_text
-from jtrace.model.settings import Domain
+from jtrace.model.settings import RAPL_TICK_S, Domain
 from jtrace.model.window import EnergyReading
 from jtrace.sensors.wrapping import WrappingCounter
 
@@ -72,6 +72,7 @@ class PowerPmu:
     """Raises FileNotFoundError if there is no package counter, and OSError if one is refused."""
 
     name = "rapl-perf"
+    tick_s = RAPL_TICK_S
     longest_interval_s = float("inf")
 
     def __init__(self, sysfs: str) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jtrace.errors import JtraceError
 from jtrace.kernel.topology import read_text
-from jtrace.model.settings import Domain
+from jtrace.model.settings import RAPL_TICK_S, Domain
 from jtrace.model.window import EnergyReading
 from jtrace.sensors.wrapping import WrappingCounter
 
@@ -108,6 +108,7 @@ class Powercap:
     """Raises JtraceError, with the cause, unless every package can be read."""
 
     name = "rapl-powercap"
+    tick_s = RAPL_TICK_S
 
     def __init__(self, sysfs: str) -> None:
         powercap = f"{sysfs}/class/powercap"

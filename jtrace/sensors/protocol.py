@@ -9,6 +9,8 @@ from jtrace.model.window import EnergyReading
 
 class EnergySensor(Protocol):
     name: str
+    tick_s: float
+    """About how often its counters move."""
 
     @property
     def domains(self) -> tuple[Domain, ...]: ...

@@ -14,8 +14,8 @@ from jtrace.kernel.bpf_features import BTF_PATH, probe_features, require_btf
 from jtrace.kernel.event_names import PMU_FOLDER
 from jtrace.model.estimate import choose_power_model
 from jtrace.model.meters import WallMeter
-from jtrace.model.settings import RAPL_TICK_S, Domain, Scope, Settings
-from jtrace.sensors.rapl import open_rapl
+from jtrace.model.settings import Domain, Scope, Settings
+from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.store.calibration import load
 from jtrace.target.running import RunningProcess
 from jtrace.tracer import Tracer
@@ -108,7 +108,7 @@ def _cgroups() -> str:
 
 def _energy(sysfs: str) -> str:
     try:
-        sensor = open_rapl(sysfs)
+        sensor = open_cpu_sensor(sysfs)
     except JtraceError as error:
         model = choose_power_model(topology.cpu_identity()).name
         raise JtraceError(
@@ -120,7 +120,7 @@ def _energy(sysfs: str) -> str:
             f"{domain.name} ({_scope(domain)}; {'counted' if domain.counted else 'not counted'})"
             for domain in sensor.domains
         )
-        return f"{sensor.name}, steps of about {RAPL_TICK_S * 1000:g} ms: {', '.join(names)}"
+        return f"{sensor.name}, steps of about {sensor.tick_s * 1000:g} ms: {', '.join(names)}"
 
 
 def _scope(domain: Domain) -> str:

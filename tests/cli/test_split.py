@@ -213,3 +213,22 @@ def test_the_ledger_counts_time_beside_a_busy_sibling(tmp_path, plain_actor):
     )
     assert brief_s == pytest.approx(0.3, rel=0.1)
     assert 0.27 < long_s < 0.7
+
+
+@pytest.mark.parametrize(
+    ("driver", "files"),
+    [
+        ("apm_xgene", {"power1_label": "CPU power", "power2_label": "IO power", "power2_input": 5}),
+        ("power_meter", {"power1_oem_info": "CPU Power Socket 0"}),
+    ],
+)
+def test_with_no_rapl_a_sockets_hwmon_channel_is_split(tmp_path, plain_actor, driver, files):
+    describe_cpus(tmp_path)
+    (folder := tmp_path / "class/hwmon/hwmon0").mkdir(parents=True)
+    for name, text in {"name": driver, "power1_input": 30_000_000, **files}.items():
+        (folder / name).write_text(f"{text}\n")
+    report = trace(plain_actor, "burn", 1, options=["--sysfs", tmp_path, "--idle-watts", 10])
+    energy = report["energy"]
+    assert (energy["basis"], energy["sensor"], energy["resolution_s"]) == ("measured", "hwmon", 0.2)
+    assert energy["machine_j"] / report["wall_s"] == pytest.approx(30, rel=0.05)
+    assert energy["target_j"] + energy["others_j"] == pytest.approx(20 * report["wall_s"], rel=0.08)

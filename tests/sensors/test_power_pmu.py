@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from jtrace.errors import JtraceError
-from jtrace.sensors.rapl import open_rapl
+from jtrace.sensors.cpu_energy import open_cpu_sensor
 
 from support.machine import two_cpus
 from support.rapl import Zone
@@ -44,7 +44,7 @@ def test_joules_come_from_the_pmu_where_powercap_cannot_be_read(tmp_path):
 def test_both_interfaces_together_count_once(tmp_path):
     Zone(tmp_path, "intel-rapl:0", "package-0")
     power_pmu(tmp_path, pkg=10)
-    assert (open_rapl(str(tmp_path)).name, len(open_rapl(str(tmp_path)).domains)) == (
+    assert (open_cpu_sensor(str(tmp_path)).name, len(open_cpu_sensor(str(tmp_path)).domains)) == (
         "rapl-powercap",
         1,
     )
@@ -60,7 +60,7 @@ def test_each_socket_and_die_is_read_once(tmp_path, packages, names):
         (folder := tmp_path / f"devices/system/cpu/cpu{cpu}/topology").mkdir(parents=True)
         (folder / "physical_package_id").write_text(f"{package}\n")
     power_pmu(tmp_path, ",".join(map(str, cpus)), pkg=10)
-    with closing(open_rapl(str(tmp_path))) as sensor:
+    with closing(open_cpu_sensor(str(tmp_path))) as sensor:
         sensor.read(time.monotonic_ns())
         time.sleep(0.02)
         readings = sensor.read(time.monotonic_ns())
@@ -73,4 +73,4 @@ def test_a_pmu_with_no_events_or_one_that_is_refused_names_the_cause(tmp_path):
     power_pmu(tmp_path / "refused", kind=2**20, pkg=1)
     for name in ("empty", "refused"):
         with pytest.raises(JtraceError, match="no RAPL package zone"):
-            open_rapl(str(tmp_path / name))
+            open_cpu_sensor(str(tmp_path / name))

@@ -6,7 +6,7 @@ import tarfile
 from collections import Counter
 
 from jtrace.kernel import topology
-from jtrace.sensors.rapl import open_rapl
+from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.workflows.calibrate import plan_stages
 
 from support.machine import field_data
@@ -46,7 +46,7 @@ def test_node_exporters_powercap(tmp_path):
     for path, line in re.findall(r"Path: sys/(class/powercap/\S+)\nLines: 1\n(.*)", text):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(line)
-    domains = open_rapl(str(tmp_path)).domains
+    domains = open_cpu_sensor(str(tmp_path)).domains
     assert {domain.name: domain.counted for domain in domains} == {
         "package-0": True,
         "package-0/core": False,
