@@ -15,6 +15,8 @@
  * earlier segment mapped that page too, the kernel would raise that copy.
  */
 __attribute__((section(".probes"), used, aligned(65536))) volatile unsigned short zone_semaphore;
+/* And this while one follows phases. */
+__attribute__((section(".probes"), used, aligned(65536))) volatile unsigned short phase_semaphore;
 
 enum ending { CLOSED, CANCELLED, DROPPED };
 
@@ -265,7 +267,7 @@ static PyObject *mark_phase(PyObject *module, PyObject *name)
 {
 	if (name == Py_None) {
 		jtrace_current_phase_.name = NULL;
-		asm volatile(JTRACE_PROBE_("phase_reset", "0", "") : : : "memory");
+		asm volatile(JTRACE_PROBE_("phase_reset", "phase_semaphore", "") : : : "memory");
 		return none_if(1);
 	}
 	const char *text = PyBytes_AsString(name);
@@ -315,6 +317,11 @@ static PyObject *is_traced(PyObject *module, PyObject *nothing)
 	return PyBool_FromLong(zone_semaphore || has_listeners);
 }
 
+static PyObject *are_phases_traced(PyObject *module, PyObject *nothing)
+{
+	return PyBool_FromLong(phase_semaphore || has_listeners);
+}
+
 static PyObject *after_fork(PyObject *module, PyObject *nothing)
 {
 	jtrace_after_fork_();
@@ -356,6 +363,7 @@ static PyMethodDef functions[] = {
 	{ "set_hooks", set_hooks, METH_O },
 	{ "set_listening", set_listening, METH_O },
 	{ "is_traced", is_traced, METH_NOARGS },
+	{ "are_phases_traced", are_phases_traced, METH_NOARGS },
 	{ "after_fork", after_fork, METH_NOARGS },
 	{ "timestamp_counter", timestamp_counter, METH_NOARGS },
 	{},

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from operator import add
 from typing import NamedTuple
 
+from jtrace.model.gpu_slice import GpuSlice
 from jtrace.model.idle import Idle, IdleLearner, Sample
 from jtrace.model.settings import Domain, Setup
 from jtrace.model.weights import Work, weights, work_of
@@ -49,6 +50,7 @@ class Attribution(NamedTuple):
     """No later row brings energy for work that was done before this time."""
     shared_idle_uj: tuple[int, int] = (0, 0)
     """Idle that went to the tasks, if that was asked for: measured, and estimated."""
+    gpu_slices: tuple[GpuSlice, ...] = ()
 
 
 class _Claim(NamedTuple):

@@ -1,0 +1,1 @@
+"""GPUs: one file for each way to read them."""
