@@ -15,6 +15,7 @@ if (
     del sys.path[0]
 
 from jtrace.errors import JtraceError
+from jtrace.markers.edge_hook import before_phase
 from jtrace.markers.phases import phase
 from jtrace.markers.zones import zone
 
@@ -56,6 +57,7 @@ __all__ = [
     "TimestampCounter",
     "WallClock",
     "__version__",
+    "before_phase",
     "measure",
     "phase",
     "repeat",

@@ -5,25 +5,31 @@ import select
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from jtrace.collect.bpf.collector import BpfCollector
 from jtrace.collect.protocol import Collector
 from jtrace.collect.sensors_only import SensorsOnly
 from jtrace.energy_setup import open_sensor, with_split_rules
+from jtrace.errors import JtraceError
 from jtrace.kernel import topology
 from jtrace.model.attribute import State, attribute
 from jtrace.model.estimate import choose_power_model
+from jtrace.model.gpu_slice import GpuSlice
 from jtrace.model.rollup import Step
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, Setup
 from jtrace.model.window import START_PHASE, UNKNOWN, Window
 from jtrace.sensors.gauge_set import GaugeSet
+from jtrace.sensors.gpu.gpu_set import GpuSet
 from jtrace.sensors.host import describe_host
 from jtrace.sensors.meter_set import MeterSet
 from jtrace.sensors.protocol import EnergySensor
 from jtrace.sensors.ticks import Readings, read_at_tick
 from jtrace.target.protocol import Target
 from jtrace.target.user import invoking_user
+
+if TYPE_CHECKING:
+    from jtrace.model.gpu_split import GpuState
 
 # The kernel's accounts are emptied at least this often, whatever the interval.
 _LONGEST_WINDOW_S = 1.0
@@ -92,6 +98,7 @@ class Tracer:
         self._renames_initial_phase = target_waits
         self._sees_the_start = target_waits or target.scope.kind == "launched"
         self._sensor = open_sensor(settings)
+        self._gpus = GpuSet(settings, target.scope, shares_environment=self._sees_the_start)
         self.setup = self._describe()
         self._collector: Collector
         if settings.backend == "none":
@@ -102,10 +109,17 @@ class Tracer:
         self._gauges = GaugeSet(settings, target.scope)
         self._meters = MeterSet(settings, invoking_user(os.environ))
         self._state = State()
+        self._gpu_state: GpuState | None = None
         self._end_ns = 0
         self._root_is_closed = False
         self._is_hurried = False
         self._longest_window_ns = _longest_window_ns(settings, self._sensor)
+        try:
+            gpus, notes = self._gpus.open()
+        except JtraceError:
+            self.close()
+            raise
+        self.setup = self.setup._replace(gpus=gpus, notes=(*self.setup.notes, *notes))
 
     def _describe(self) -> Setup:
         cpus = topology.read_topology(self._settings.sysfs)
@@ -121,6 +135,7 @@ class Tracer:
             has_io=os.path.exists("/proc/self/io"),
             notes=(*self._settings.notes, *self._target.notes),
             unix_offset_ns=time.time_ns() - time.monotonic_ns(),
+            root_pid=self._target.scope.pid,
         )
         if self._sensor:
             setup = setup._replace(sensor=self._sensor.name, sensor_tick_s=self._sensor.tick_s)
@@ -150,14 +165,27 @@ class Tracer:
         )
         window = self._meters.fill(window, _OUTER_GAUGE_WAIT_S if is_last else 0)
         attribution, self._state = attribute(self.setup, self._state, window)
+        if self.setup.gpus:
+            window, slices = self._read_gpus(window, is_last=is_last)
+            attribution = attribution._replace(gpu_slices=slices)
         root_pid = self._target.scope.pid
         self._root_is_closed |= any(
             a.process.exited and a.process.pid == root_pid for a in window.accounts
         )
         return Step(window, attribution, ends_interval or is_last)
 
+    def _read_gpus(self, window: Window, *, is_last: bool) -> tuple[Window, tuple[GpuSlice, ...]]:
+        from jtrace.model import gpu_split  # on use: most machines have no GPU
+
+        if is_last:
+            self._gpus.catch_up(window.end_ns)
+        window, state = self._gpus.complete(window), self._gpu_state or gpu_split.GpuState()
+        slices, self._gpu_state = gpu_split.split_gpus(self.setup, state, window, is_last=is_last)
+        return window, slices
+
     def warm_up(self) -> list[Step]:
         """Call once, before `steps`. Counting begins as this returns."""
+        self._gpus.catch_up(time.monotonic_ns())
         self._gauges.refresh(_OUTER_GAUGE_WAIT_S)
         must_learn_idle = self._sees_the_start and not self.setup.split.knows_idle
         if not (self._sensor and must_learn_idle and read_at_tick(self._sensor)[1]):
@@ -252,6 +280,7 @@ class Tracer:
                 time.sleep(0.0002)
 
     def close(self) -> None:
+        self._gpus.close()
         self._meters.close()
         self._gauges.close()
         self._collector.close()

@@ -65,6 +65,21 @@ def _energy_columns(snapshot: Snapshot) -> list[Column]:
     ]
 
 
+def _gpu_columns(snapshot: Snapshot) -> list[Column]:
+    if not any(row.gpu.is_counted for row in snapshot.so_far.gpus):
+        return []
+    covered_s = max((row.covered_s for row in snapshot.latest.gpus), default=0)
+    is_known = snapshot.latest.total.gpu_energy_j is not None
+
+    def energy_j(row: Row) -> float:
+        return (row.latest and row.latest.gpu_energy_j) or 0
+
+    def text(row: Row) -> str:
+        return units.watts(energy_j(row) if is_known else None, covered_s, estimated=False)
+
+    return [Column("GPU", 8, energy_j, text)]
+
+
 def _counter_column(snapshot: Snapshot, event: str) -> Column:
     rate = _rate(snapshot, lambda m: m.counters[event])
 
@@ -84,6 +99,7 @@ def _usage_columns(snapshot: Snapshot) -> list[Column]:
     io = _rate(snapshot, lambda m: (m.read_bytes or 0) + (m.write_bytes or 0))
     columns = [
         *_energy_columns(snapshot),
+        *_gpu_columns(snapshot),
         Column("CPU", 6, load, lambda row: units.percent(load(row))),
         Column(
             "TIME",

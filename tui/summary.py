@@ -27,6 +27,15 @@ def _power(report: Report) -> Text:
     )
 
 
+def _gpu_power(report: Report) -> Text:
+    rows = [row for row in report.gpus if row.gpu.is_counted]
+    if not rows:
+        return Text()
+    watts = [row.board_j / row.covered_s for row in rows if row.board_j is not None]
+    total = units.watts(sum(watts) if len(watts) == len(rows) else None, 1, estimated=False)
+    return Text.assemble("   GPU " if len(rows) == 1 else f"   {len(rows)} GPUs ", (total, "bold"))
+
+
 def summary(snapshot: Snapshot) -> Text:
     latest, so_far = snapshot
     load = units.percent(latest.total.cpu_s / (latest.wall_s or 1) / latest.host.cpus)
@@ -35,7 +44,9 @@ def summary(snapshot: Snapshot) -> Text:
         ("jtrace", "bold"),
         f" on {printable(latest.host.name)}   CPU ",
         (load, "bold"),
-        f" of {latest.host.cpus}   watching for {minutes}:{seconds:02}",
+        f" of {latest.host.cpus}",
+        _gpu_power(latest),
+        f"   watching for {minutes}:{seconds:02}",
     )
     # The line above already says that the energy is an estimate.
     notes = [

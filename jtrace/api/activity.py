@@ -13,7 +13,7 @@ from jtrace.model.activity_log import ActivityLog, Stretch
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S
 from jtrace.workflows.config import parse_config, settings_of, shown
 
-_KEYS = ("energy", "sysfs", "use_root")
+_KEYS = ("energy", "gpus", "sysfs", "use_root")
 
 
 class _SliceError(UsageError, RuntimeError):
@@ -23,8 +23,8 @@ class _SliceError(UsageError, RuntimeError):
 class Activity:
     """A context manager that samples the whole machine every `sleep` seconds. It needs no root.
 
-    The interval is at least 0.01 s. `define` takes "energy", "sysfs", and for a wall meter
-    the "meter.*" keys and "use_root".
+    The interval is at least 0.01 s. `define` takes "energy", "gpus", "sysfs", and for a wall
+    meter the "meter.*" keys and "use_root".
     """
 
     def __init__(self, sleep: float = 0.05, define: Mapping[str, object] | None = None) -> None:
@@ -138,7 +138,7 @@ class Activity:
         }
 
     def get_full(self) -> dict[str, Any]:
-        """`start`, `duration`, and the `ps_*`, `rapl_*` and `wattmeter_*` keys of the block.
+        """`start`, `duration`, and the block's `ps_*`, `rapl_*`, `gpu_*` and `wattmeter_*` keys.
 
         A source that is absent has no keys.
         """

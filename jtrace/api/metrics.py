@@ -1,14 +1,23 @@
 """The metrics that each source gives for an occurrence. docs/python.md lists them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
+from jtrace.api.gpu_metrics import gpu_metrics
 from jtrace.api.results import Basis, Metric, Phase, Source
 from jtrace.model import gauges
 from jtrace.model.gauge_shares import DOMAIN_UJ_PREFIX, ESTIMATED_UJ, MEASURED_UJ
 from jtrace.model.occurrences import Occurrence
 
 _LEDGER_EVENTS = ("task-clock", "page-faults", "context-switches")
-_PREFIXES = {"rapl": ("energy_", "estimated_"), "procfs": ("proc_",), "cgroups": ("cgroup_",)}
+_GPU_PREFIXES = tuple(f"gpu{digit}" for digit in range(10))
+_PREFIXES = {
+    "rapl": ("energy_", "estimated_"),
+    "procfs": ("proc_",),
+    "cgroups": ("cgroup_",),
+    "nvml": _GPU_PREFIXES,
+    "amdsmi": _GPU_PREFIXES,
+}
 
 _CGROUP_SECONDS = {
     "cgroup_cpu_time": gauges.CGROUP_CPU_NS,
@@ -100,6 +109,8 @@ _METRICS: Mapping[str, Callable[[Occurrence], Iterator[Metric]]] = {
     "perf": _perf,
     "procfs": _procfs,
     "cgroups": _cgroups,
+    "nvml": partial(gpu_metrics, "nvml"),
+    "amdsmi": partial(gpu_metrics, "amdsmi"),
 }
 
 

@@ -17,6 +17,7 @@ from jtrace.api.results import Phase, Summary
 from jtrace.api.sources import Sources
 from jtrace.api.worker import PATIENCE_S, Worker, check_deadline
 from jtrace.errors import JtraceError, UsageError
+from jtrace.markers.edge_hook import call_hook
 from jtrace.markers.phases import phase as mark_phase
 from jtrace.markers.phases import remember_phase
 from jtrace.model.occurrences import Occurrence
@@ -61,6 +62,8 @@ class Session:
             self._sources.warn_of_setup(ready.setup)
             if self._instruments:
                 self._instruments.prepare()
+            if job.is_own_process:
+                call_hook(is_traced=True)
             worker.tell(BEGIN)
             worker.receive()
             if self._instruments:
@@ -78,6 +81,8 @@ class Session:
             return
         worker = self._own_worker()
         try:
+            if self._restore_phase:  # it traces this process, and has not ended before
+                call_hook(is_traced=True)
             if self._instruments:
                 self._instruments.stop()
         finally:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 from jtrace.api.messages import Failed
 from jtrace.errors import JtraceError, UsageError
@@ -10,6 +11,7 @@ from jtrace.model.report import Report
 from jtrace.model.settings import GaugeGroup, Scope, Settings, Setup
 from jtrace.sensors.cgroup_usage import CgroupUsage, folders_of
 from jtrace.sensors.cpu_energy import open_cpu_sensor
+from jtrace.sensors.gpu.discovery import BRIEF_WAIT_S, LONG_WAIT_S, Discovery, why_none
 from jtrace.workflows.config import SOURCES, Config, nearest, settings_of, shown
 
 _POLL_INTERVALS_S: Mapping[GaugeGroup, float] = {"procfs": 0.02, "cgroups": 0.05}
@@ -45,10 +47,13 @@ def _why_no_cgroups(settings: Settings) -> JtraceError | None:
     )
 
 
-def _why_no_gpu(maker: str, tool: str) -> Callable[[Settings], JtraceError]:
-    return lambda _: JtraceError(
-        f"this version of jtrace does not read {maker} GPUs", f"measure them with {tool}"
+def _why_no_gpu(source: str, settings: Settings) -> JtraceError | None:
+    if settings.gpus == ():
+        return JtraceError('gpus is "none"', 'make it "all", or name some')
+    found = Discovery(settings.sysfs, [source]).result(
+        LONG_WAIT_S if settings.gpus else BRIEF_WAIT_S
     )
+    return None if found.devices else why_none(found, settings.sysfs, [source])
 
 
 _WHY_ABSENT: Mapping[str, Callable[[Settings], JtraceError | None]] = {
@@ -56,8 +61,8 @@ _WHY_ABSENT: Mapping[str, Callable[[Settings], JtraceError | None]] = {
     "perf": lambda _: None,
     "procfs": _why_no_procfs,
     "cgroups": _why_no_cgroups,
-    "nvml": _why_no_gpu("NVIDIA", "nvidia-smi"),
-    "amdsmi": _why_no_gpu("AMD", "amd-smi"),
+    "nvml": partial(_why_no_gpu, "nvml"),
+    "amdsmi": partial(_why_no_gpu, "amdsmi"),
 }
 
 
@@ -104,6 +109,11 @@ class Sources:
                 group: config.get(f"sources.{group}.poll_interval", default_s)
                 for group, default_s in _POLL_INTERVALS_S.items()
                 if group in self.names
+            },
+            gpu_sources={
+                source: config.get(f"sources.{source}.poll_interval")
+                for source in settings.gpu_sources
+                if source in self.names
             },
         )
         self._warned_of: set[str] = set()

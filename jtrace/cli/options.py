@@ -15,7 +15,7 @@ from jtrace.workflows.config import Config, parse_config, parse_events, settings
 MAX_DURATION_S = 1e9
 
 # Every tracing command heeds these keys. It heeds the others only if it has their flag.
-_COMMON_KEYS = ("backend", "energy", "events", "interval", "sysfs", "use_root", "zones")
+_COMMON_KEYS = ("backend", "energy", "events", "gpus", "interval", "sysfs", "use_root", "zones")
 
 
 def seconds_between(low: float, high: float) -> Callable[[str], float]:
@@ -76,6 +76,12 @@ def add_trace_options(
         help="auto estimates where there is no sensor; measured refuses to (default: auto)",
     )
     parser.add_argument(
+        "--gpus",
+        metavar="GPU,...",
+        help="GPUs to read: indexes, UUIDs, all or none (default: those in the target's "
+        "CUDA_VISIBLE_DEVICES, else all)",
+    )
+    parser.add_argument(
         "--interval",
         metavar="SECONDS",
         type=seconds_between(MIN_INTERVAL_S, MAX_INTERVAL_S),
@@ -118,6 +124,8 @@ def _config_from(arguments: argparse.Namespace) -> Config:
         config = read_config(arguments.config)
     config |= parse_config(dict(map(_definition, arguments.define)), "-D")
     config = with_meter_flags(config, arguments)
+    if arguments.gpus is not None:
+        config |= parse_config({"gpus": arguments.gpus}, "--gpus")
     flags = {key: getattr(arguments, key, None) for key in ("backend", "energy", "interval")}
     config |= split_flags(arguments)
     flags["sysfs"] = arguments.sysfs or None

@@ -65,7 +65,9 @@ def execute(arguments: argparse.Namespace) -> int:
     except JtraceError as error:
         raise JtraceError(f"there is nothing to check: {error.cause}", error.remedy) from error
     say(f"jtrace: this takes about {3 * arguments.duration + 3:.0f} s\n")
-    for result in verify(Settings(energy="measured", sysfs=sysfs, split=split), arguments.duration):
+    for result in verify(
+        Settings(energy="measured", sysfs=sysfs, split=split, gpus=()), arguments.duration
+    ):
         lines = _heading(result) if isinstance(result, Report) else [_row(result)]
         say("".join(f"{printable(line)}\n" for line in lines), sys.stdout)
     return 0

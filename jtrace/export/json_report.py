@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from jtrace import __version__
+from jtrace.export.gpu_report import gpu_to_dict
 from jtrace.export.meter_json import meter_keys
 from jtrace.model.report import Energy, Metrics, Report, ZoneRow
 
@@ -91,6 +92,7 @@ def _to_dict(report: Report) -> Json:
                 "machine_energy_j": phase.machine_energy_j,
                 "energy_below_resolution": report.is_below_resolution(phase),
                 **_metrics(phase.metrics),
+                "gpus": {uuid: figures._asdict() for uuid, figures in phase.gpus.items()},
             }
             for phase in report.phases
         ],
@@ -109,6 +111,7 @@ def _to_dict(report: Report) -> Json:
         ],
         "cgroups": [{"path": cgroup.path, **_metrics(cgroup.metrics)} for cgroup in report.cgroups],
         "energy": report.energy and _energy(report.energy),
+        "gpus": [gpu_to_dict(row) for row in report.gpus],
         **meter_keys(report),
         "lost": dict(report.lost),
         "notes": list(report.notes),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jtrace.export import units
 from jtrace.export.cells import MIN_NAME_COLUMNS, grid, shorten, width
 from jtrace.export.energy_lines import energy_lines
+from jtrace.export.gpu_report import gpu_lines, phase_board_lines
 from jtrace.export.meter_lines import meter_lines
 from jtrace.export.zone_tree import zone_lines
 from jtrace.model.report import Metrics, Report
@@ -56,7 +57,8 @@ def _costliest(rows: Sequence[_Row], limit: int) -> list[_Row]:
     """In their order, with one row for the rest, so that the table still adds up."""
     if len(rows) <= limit + 1:
         return list(rows)
-    kept = set(sorted(range(len(rows)), key=lambda index: -rows[index].metrics.cpu_s)[:limit])
+    costs = [(-(row.metrics.gpu_energy_j or 0), -row.metrics.cpu_s) for row in rows]
+    kept = set(sorted(range(len(rows)), key=costs.__getitem__)[:limit])
     rest = [row.metrics for index, row in enumerate(rows) if index not in kept]
     summary = _Row(f"({len(rest):,} more)", [""] * len(rows[0].own_cells), _sum_metrics(rest))
     return [*(rows[index] for index in sorted(kept)), summary]
@@ -66,6 +68,8 @@ def _main_columns(report: Report) -> list[_Column]:
     columns: list[_Column] = [("CPU", lambda m: units.seconds(m.cpu_s))]
     if report.energy:
         columns.append(("ENERGY", lambda m: units.joules(m.energy_j, report.is_estimated)))
+    if any(row.gpu.is_counted for row in report.gpus):
+        columns.append(("GPU ENERGY", lambda m: units.joules(m.gpu_energy_j, estimated=False)))
     return [
         *columns,
         ("FAULTS", lambda m: units.count(m.page_faults)),
@@ -142,6 +146,7 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
         lines += _table(report, ["PHASE", "COUNT", "WALL"], phases, line_columns)
         if any(map(report.is_below_resolution, report.phases)):
             lines.append("* Too brief for the sensor: its energy is a share of a longer time's.")
+        lines += phase_board_lines(report.phases, report.gpus, line_columns)
     lines += zone_lines(report, line_columns)
     processes = [
         _Row(
@@ -158,6 +163,7 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
 
     if report.energy:
         lines += ["", *energy_lines(report.energy, report.wall_s)]
+    lines += [""] * bool(report.gpus) + gpu_lines(report.gpus)
     lines += meter_lines(report, line_columns)
     losses = ", ".join(f"{kind} {count:,}" for kind, count in report.lost.items() if count)
     remarks = [("lost:", losses)] * bool(losses) + [("note:", note) for note in report.notes]

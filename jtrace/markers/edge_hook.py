@@ -30,9 +30,13 @@ def before_phase(function: Callable[[], object] | None, /) -> None:
     _hook = function
 
 
-def call_hook() -> None:
+def call_hook(*, is_traced: bool = False) -> None:
     hook = _hook
-    if hook is None or not probes.are_phases_traced() or get_ident() in _threads_in_hook:
+    if (
+        hook is None
+        or not (is_traced or probes.are_phases_traced())
+        or get_ident() in _threads_in_hook
+    ):
         return
     _threads_in_hook.add(get_ident())
     try:

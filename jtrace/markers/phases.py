@@ -7,6 +7,7 @@ import sys
 from _thread import RLock, get_ident
 
 from jtrace.markers import call_sites, listeners, probes
+from jtrace.markers.edge_hook import call_hook
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 def _begin(name: str) -> _Block:
+    call_hook()
     with _lock:
         block = _Block(_current)
         _blocks.append(block)
@@ -62,6 +64,7 @@ def _begin(name: str) -> _Block:
 
 
 def _leave(block: _Block) -> None:
+    call_hook()
     with _lock:
         if block not in _blocks:
             return

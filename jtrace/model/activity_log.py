@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from jtrace.model.attribute import MAX_WAIT_NS
 from jtrace.model.gauges import BUSY_TICKS_PREFIX, CELSIUS_PREFIX, IDLE_TICKS_PREFIX, RAM_USED
+from jtrace.model.gpu_activity import GpuActivity
 from jtrace.model.rollup import Step
 from jtrace.model.series import Series
 from jtrace.model.settings import Setup
@@ -57,6 +58,10 @@ def _average(values: Sequence[float | None], durations_s: Sequence[float]) -> fl
     return sum((v or 0) * weight for v, weight in zip(values, weights, strict=True)) / sum(weights)
 
 
+def _sum(values: Sequence[float | None]) -> float | None:
+    return None if not values or None in values else sum(value or 0 for value in values)
+
+
 def _watts(total_uj: Series, interval: Stretch) -> float | None:
     energy_uj = total_uj.growth(*interval)
     return None if energy_uj is None else energy_uj * 1000 / (interval[1] - interval[0])
@@ -78,6 +83,7 @@ class ActivityLog:
         self._counted_domains = {domain.name for domain in setup.domains if domain.counted}
         self._energy_uj = Series()
         self._wall = WallLog()
+        self._gpus = GpuActivity(setup.gpus)
         self._ticks_ns: list[int] = []
         self._ticks: list[dict[int, tuple[float, float]]] = []
         self._cpus: set[int] = set()
@@ -100,6 +106,7 @@ class ActivityLog:
                 if name == RAM_USED or name.startswith(CELSIUS_PREFIX):
                     self._levels[name].add(time_ns, value)
         self._wall.add(window)
+        self._gpus.add(step)
         self._stay_within_bounds()
 
     def _add_ticks(self, time_ns: int, values: Mapping[str, float], *, starts_afresh: bool) -> None:
@@ -119,7 +126,8 @@ class ActivityLog:
             self._cpus.update(ticks)
 
     def _stay_within_bounds(self) -> None:
-        for series in (self._energy_uj, self._wall.energy_uj, *self._levels.values()):
+        totals = self._energy_uj, self._wall.energy_uj
+        for series in (*totals, *self._gpus.series, *self._levels.values()):
             if len(series.times_ns) > MAX_READINGS:
                 series.halve()
         if len(self._ticks) > min(MAX_READINGS, _MAX_CPU_READINGS // max(1, len(self._cpus))):
@@ -133,7 +141,23 @@ class ActivityLog:
             keys |= _describe_power("rapl", self._energy_uj, stretches)
         if len(self._wall.energy_uj.values) > 1:
             keys |= _describe_power("wattmeter", self._wall.energy_uj, stretches)
-        return keys
+        return keys | self._describe_gpus(stretches)
+
+    def _describe_gpus(self, stretches: Sequence[Stretch]) -> dict[str, Any]:
+        if len(self._gpus.edges.times_ns) < 2:
+            return {}
+        pieces = list(_pieces(self._gpus.edges.times_ns, stretches))
+        durations_s = [piece.duration_s for piece in pieces]
+        intervals = [self._gpus.between(*piece.interval) for piece in pieces]
+        counted = [index for index, gpu in enumerate(self._gpus.gpus) if gpu.is_counted]
+        watts = [_sum([each.watts[index] for index in counted]) for each in intervals]
+        return {
+            "gpu_dt": durations_s,
+            "gpu_core": [each.uses for each in intervals],
+            "gpu_core_avg": _average([_sum(each.uses) for each in intervals], durations_s),
+            "gpu_power": [each.watts for each in intervals],
+            "gpu_power_avg": _average(watts, durations_s),
+        }
 
     def _percentages(self, interval: Stretch) -> list[float | None]:
         """None for a CPU that was offline."""

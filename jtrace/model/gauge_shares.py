@@ -1,10 +1,12 @@
 """Sharing gauges and the machine's energy among the stretches of time that phases took."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from jtrace.model.attribute import MAX_WAIT_NS
 from jtrace.model.gauges import TARGET_LEVELS
+from jtrace.model.gpu_gauges import add_gpu_gauges
 from jtrace.model.rollup import Step
 from jtrace.model.series import Level, Series
 
@@ -29,13 +31,16 @@ class Stay(NamedTuple):
 class GaugeHistory:
     """The recent readings of a trace."""
 
-    def __init__(self) -> None:
+    def __init__(self, gpu_uuids: Iterable[str] = ()) -> None:
+        self._gpus_settled_ns = dict.fromkeys(gpu_uuids, 0)
         self.levels: defaultdict[str, Series] = defaultdict(Series)
         self.totals: defaultdict[str, Series] = defaultdict(Series)
         self._unbooked_uj: Counter[str] = Counter()
 
     def add(self, step: Step) -> None:
         window, attribution, _ = step
+        add_gpu_gauges(step, self.levels, self.totals)
+        self._gpus_settled_ns |= {piece.uuid: piece.end_ns for piece in attribution.gpu_slices}
         for name, time_ns, value in window.gauges:
             if name in TARGET_LEVELS:
                 self.levels[name].add(time_ns, value)
@@ -62,7 +67,8 @@ class GaugeHistory:
     def complete_until_ns(self, now_ns: int) -> int:
         """Every total has been read since, but for those that have fallen silent."""
         latest_ns = (series.times_ns[-1] for series in self.totals.values())
-        return min((t for t in latest_ns if now_ns - t <= MAX_WAIT_NS), default=now_ns)
+        recent_ns = (t for t in latest_ns if now_ns - t <= MAX_WAIT_NS)
+        return min((*recent_ns, *self._gpus_settled_ns.values()), default=now_ns)
 
     def forget_before(self, time_ns: int) -> None:
         for series in (*self.levels.values(), *self.totals.values()):

@@ -47,7 +47,9 @@ class GpuActivity:
         for gpu in self.gpus:
             energy_uj, use = self._energy_uj[gpu.uuid].growth(begin_ns, end_ns), self._use[gpu.uuid]
             is_known = energy_uj is not None and gpu.is_counted
-            interval.watts.append((energy_uj or 0) * 1000 / (end_ns - begin_ns) if is_known else None)
+            interval.watts.append(
+                (energy_uj or 0) * 1000 / (end_ns - begin_ns) if is_known else None
+            )
             # Where a GPU that tells its energy did not, it told nothing else either.
             was_read = use.times_ns and (is_known or not gpu.is_counted)
             interval.uses.append(use.value_at((begin_ns + end_ns) // 2) if was_read else None)

@@ -153,6 +153,8 @@ def settle(
     """The verdicts follow each other in time, and leave no gap."""
     verdicts: list[Verdict] = []
     for reading in readings:
+        if reading.time_ns < board.drawn_ns and board.meter.first is None:
+            continue  # it hung, and its time has been given up
         draw, meter = advance(board.meter, reading, is_last=is_last and reading is readings[-1])
         board = board._replace(meter=meter, news=board.news + (reading,) * bool(reading.users))
         if draw and draw.begin_ns > board.drawn_ns:

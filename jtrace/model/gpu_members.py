@@ -35,11 +35,11 @@ def follow(setup: Setup, members: Members, window: Window) -> Members:
     marker_ids = {(span.phase, span.begin_ns): span.process_id for span in window.spans}
     for account in window.accounts:
         process, phase = account.process, account.phase
-        if process.pid is None:
+        if (pid := process.pid) is None:
             continue
         earlier_phase, leader_id = phase, marker_ids.get((phase, account.occurrence_ns))
         host_pid = window.host_pids.get(process.id)
-        if (known := current.get(process.pid)) and known.account.process.id == process.id:
+        if (known := current.get(pid)) and known.account.process.id == process.id:
             host_pid = known.host_pid or host_pid
             is_same_window = known.seen_ns == window.end_ns
             earlier_phase = known.earlier_phase if is_same_window else known.account.phase
@@ -47,7 +47,7 @@ def follow(setup: Setup, members: Members, window: Window) -> Members:
         if leader_id is None and phase == setup.initial_phase and setup.root_pid in current:
             leader_id = current[setup.root_pid].account.process.id
         bare = Account(process, account.cgroup, phase, Usage())
-        current[process.pid] = Member(bare, window.end_ns, earlier_phase, leader_id, host_pid)
+        current[pid] = Member(bare, window.end_ns, earlier_phase, leader_id, host_pid)
     return current
 
 
@@ -72,5 +72,7 @@ def stays(member: Member, window: Window, begin_ns: int, end_ns: int) -> list[tu
         is_before_marker = member.seen_ns == window.end_ns and any(
             span.begin_ns > begin_ns for span in spans
         )
-        found.insert(0, (member.earlier_phase if is_before_marker else member.account.phase, rest_ns))
+        found.insert(
+            0, (member.earlier_phase if is_before_marker else member.account.phase, rest_ns)
+        )
     return found

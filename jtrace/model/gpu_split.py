@@ -53,9 +53,7 @@ def _phases_throughout(setup: Setup, pasts: Sequence[_Past], users: Users) -> fr
     return frozenset(set.intersection(*lasting) if lasting else ())
 
 
-def _charge(
-    piece: GpuSlice, users: Users, past: _Past, latest: Members, work_uj: int
-) -> GpuSlice:
+def _charge(piece: GpuSlice, users: Users, past: _Past, latest: Members, work_uj: int) -> GpuSlice:
     charges: list[tuple[Account, int]] = []
     others_uj = unattributed_uj = 0
     has_others = False
@@ -126,7 +124,9 @@ def split_gpus(
     """Slices come up to a few seconds late. With the last window, all time has had its slice."""
     members = follow(setup, state.pasts[-1].members if state.pasts else {}, window)
     merged = tuple(account for account in window.accounts if account.merged_wall_ns)
-    kept = Window(window.start_ns, window.end_ns, merged, spans=window.spans, warm_up=window.warm_up)
+    kept = Window(
+        window.start_ns, window.end_ns, merged, spans=window.spans, warm_up=window.warm_up
+    )
     pasts = (*state.pasts, _Past(kept, members))
     readings = (*state.early, *window.gpu_readings)
     due = [reading for reading in readings if is_last or reading.time_ns <= window.end_ns]
@@ -134,8 +134,9 @@ def split_gpus(
     slices: list[GpuSlice] = []
     boards = {}
     for gpu in setup.gpus:
-        board = state.boards.get(gpu.uuid) or new_board(gpu, window.start_ns)
         own = [reading for reading in due if reading.uuid == gpu.uuid]
+        start_ns = min(window.start_ns, own[0].time_ns) if own else window.start_ns
+        board = state.boards.get(gpu.uuid) or new_board(gpu, start_ns)
         verdicts, boards[gpu.uuid] = settle(gpu, board, own, window.end_ns, is_last=is_last)
         slices += (piece for verdict in verdicts for piece in _slices(setup, gpu, verdict, pasts))
 

@@ -147,7 +147,8 @@ class _Board:
             yield (
                 f"{whole.unattributed_uj / whole.board_uj:.0%} of the energy of {label} is "
                 "unattributed, as its users could not be named. Some of it may be the target's."
-                + _CONTAINER_REMEDY * self.gpu.names_host_pids
+                + _CONTAINER_REMEDY
+                * self.gpu.names_host_pids
             )
         if self.idle_unknown_ns and self.target_uj:
             yield (

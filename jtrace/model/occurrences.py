@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jtrace.model.attribute import Row
 from jtrace.model.gauge_shares import GaugeHistory, GaugeShares, Stay
+from jtrace.model.gpus import Gpu
 from jtrace.model.report import Metrics
 from jtrace.model.rollup import Step
 from jtrace.model.series import Level
@@ -41,6 +42,8 @@ class Occurrence(NamedTuple):
     levels: Mapping[str, Level]
     nearby_levels: Mapping[str, Level]
     """From the readings around it, for levels that were not read within it."""
+    gpus: tuple[Gpu, ...] = ()
+    """Those that its totals and levels tell of."""
 
 
 class _Entry:
@@ -111,7 +114,7 @@ class OccurrenceLog:
         self._initial: _Key = (setup.initial_phase, 0)
         self._hold_initial = hold_initial
         self._entries: dict[_Key, _Entry] = {}
-        self._history = GaugeHistory()
+        self._history = GaugeHistory(gpu.uuid for gpu in setup.gpus)
         self._counted_domains = {domain.name for domain in setup.domains if domain.counted}
         self._first_pids: dict[int, int | None] = {}
         self._sensor_has_moved = False
@@ -267,4 +270,5 @@ class OccurrenceLog:
             entry.gauges.totals(),
             entry.gauges.levels(),
             entry.gauges.nearby_levels(),
+            self._setup.gpus,
         )

@@ -91,8 +91,8 @@ class PhaseTable:
                 max(1, phase.occurrences),
                 phase.wall_ns / 1e9,
                 round(phase.machine_uj[basis]) / 1e6 if basis else None,
-                phase.tally.metrics(self._setup, basis),
+                phase.tally.metrics(self._setup, basis, knows_gpu=bool(self._setup.gpus)),
             )
             for name, phase in self._phases.items()
-            if phase.wall_ns or phase.occurrences or any(phase.tally.sums)
+            if phase.wall_ns or phase.occurrences or any(phase.tally.sums) or phase.tally.gpu_uj
         )

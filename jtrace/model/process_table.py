@@ -51,7 +51,7 @@ class ProcessTable:
         if self._exited <= MAX_EXITED_PROCESSES + slack:
             return
         exited = [key for key, entry in self._by_id.items() if entry.exited]
-        exited.sort(key=lambda key: self._by_id[key].tally.cpu_ns, reverse=True)
+        exited.sort(key=lambda key: self._by_id[key].tally.cost, reverse=True)
         for key in exited[MAX_EXITED_PROCESSES:]:
             self._merge(self._by_id.pop(key))
         self._exited = MAX_EXITED_PROCESSES
@@ -70,13 +70,13 @@ class ProcessTable:
         if merged.cgroup != entry.cgroup:
             merged.cgroup = None
 
-    def rows(self, basis: Basis | None) -> tuple[ProcessRow, ...]:
+    def rows(self, basis: Basis | None, *, knows_gpu: bool = False) -> tuple[ProcessRow, ...]:
         self.trim(slack=0)
         entries = [
             *self._by_id.items(),
             *((None, entry) for entry in self._merged_by_name.values()),
         ]
-        entries.sort(key=lambda item: item[1].tally.cpu_ns, reverse=True)
+        entries.sort(key=lambda item: item[1].tally.cost, reverse=True)
         return tuple(
             ProcessRow(
                 process_id,
@@ -86,7 +86,7 @@ class ProcessTable:
                 entry.exited,
                 entry.processes,
                 entry.phase,
-                entry.tally.metrics(self._setup, basis),
+                entry.tally.metrics(self._setup, basis, knows_gpu=knows_gpu),
             )
             for process_id, entry in entries
         )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from jtrace.model.gpus import GpuRow, PhaseGpu
 from jtrace.model.meters import MeterRow, Slot
 from jtrace.model.series import Level
 from jtrace.model.settings import Host
@@ -30,6 +31,8 @@ class PhaseRow(NamedTuple):
     wall_s: float
     machine_energy_j: float | None
     metrics: Metrics
+    gpus: Mapping[str, PhaseGpu] = {}
+    """By UUID."""
 
 
 class Durations(NamedTuple):
@@ -137,6 +140,7 @@ class Report(NamedTuple):
     cpu_frequency_hz: Level | None = None
     timeline: tuple[Slot, ...] = ()
     """When each phase ran, counted from the start."""
+    gpus: tuple[GpuRow, ...] = ()
 
     @property
     def is_estimated(self) -> bool:

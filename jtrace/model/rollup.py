@@ -7,6 +7,7 @@ from typing import NamedTuple
 from jtrace.model.attribute import Attribution
 from jtrace.model.conditions import Conditions
 from jtrace.model.energy_table import EnergyTable
+from jtrace.model.gpu_table import GpuTable
 from jtrace.model.meter_table import MeterTable, coverage_notes
 from jtrace.model.phase_table import PhaseTable
 from jtrace.model.process_table import ProcessTable
@@ -66,6 +67,7 @@ class Rollup:
         self._processes = ProcessTable(setup)
         self._cgroups: defaultdict[str, Tally] = defaultdict(Tally)
         self._energy = EnergyTable(setup)
+        self._gpus = GpuTable(setup.gpus)
         self._timeline = Timeline()
         self._meters = MeterTable()
         self._conditions = Conditions()
@@ -95,6 +97,7 @@ class Rollup:
         self._timeline.extend(slots)
         self._meters.add(window.meters, slots)
         self._conditions.add(window)
+        self._add_gpus(window, attribution)
         for row in attribution.rows:
             tally = Tally.of(row)
             self._total.add(tally)
@@ -103,6 +106,16 @@ class Rollup:
             self._processes.add(row.account, tally)
             self._cgroup(row.account.cgroup).add(tally)
         self._processes.trim()
+
+    def _add_gpus(self, window: Window, attribution: Attribution) -> None:
+        slices = [piece for piece in attribution.gpu_slices if not piece.warm_up]
+        self._gpus.add(window, slices)
+        for account, energy_uj in (charge for piece in slices for charge in piece.charges):
+            tally = Tally(gpu_uj=energy_uj)
+            self._total.add(tally)
+            self._phases.add(account, tally)
+            self._processes.add(account, tally)
+            self._cgroup(account.cgroup).add(tally)
 
     def _add_sleepers(self, window: Window) -> None:
         if not self._list_sleepers:
@@ -135,11 +148,12 @@ class Rollup:
                 "Some counters shared the PMU and are scaled up from the time that they ran: "
                 f"{', '.join(shares)}. Ask for fewer events to get exact counts."
             )
-        return notes + self._energy.notes()
+        return self._gpus.notes() + notes + self._energy.notes()
 
     def report(self, exit_code: int | None = None, notes: Iterable[str] = ()) -> Report:
         basis = self._energy.basis
-        total = self._total.metrics(self._setup, basis)
+        knows_gpu = self._gpus.knows_target
+        total = self._total.metrics(self._setup, basis, knows_gpu=knows_gpu)
         zones = self._zones.rows(basis)
         start_ns = self._end_ns if self._start_ns is None else self._start_ns
         cgroups = sorted(self._cgroups.items(), key=lambda item: item[1].cpu_ns, reverse=True)
@@ -152,11 +166,14 @@ class Rollup:
             wall_s=(self._end_ns - start_ns) / 1e9,
             exit_code=exit_code,
             total=total,
-            phases=phases,
-            processes=self._processes.rows(basis),
-            cgroups=tuple(CgroupRow(p, tally.metrics(self._setup, basis)) for p, tally in cgroups),
+            phases=self._gpus.with_gpus(phases),
+            processes=self._processes.rows(basis, knows_gpu=knows_gpu),
+            cgroups=tuple(
+                CgroupRow(p, tally.metrics(self._setup, basis, knows_gpu=knows_gpu))
+                for p, tally in cgroups
+            ),
             energy=self._energy.energy(),
-            lost={**self._lost, **self._energy.lost},
+            lost={**self._lost, **self._energy.lost, **self._gpus.lost},
             notes=(*notes, *self._notes, *self._own_notes(total, zones), *coverage_notes(meters)),
             zones=zones,
             marker_cost_s=self._zones.marker_cost_s,
@@ -164,4 +181,5 @@ class Rollup:
             temperatures_c=self._conditions.temperatures_c(),
             cpu_frequency_hz=self._conditions.cpu_frequency_hz(),
             timeline=timeline,
+            gpus=self._gpus.rows(),
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from jtrace.model.estimate import PowerModel
+from jtrace.model.gpus import Gpu
 from jtrace.model.meters import WallMeter
 
 EnergyMode = Literal["auto", "measured", "off"]
@@ -70,6 +71,10 @@ class Settings(NamedTuple):
     """What to read at each window's end, and the seconds between further readings, if any."""
     notes: tuple[str, ...] = ()
     wall_meter: WallMeter | None = None
+    gpus: tuple[str, ...] | None = None
+    """Indexes and UUIDs, or "all" alone. None takes those that the target can see."""
+    gpu_sources: Mapping[str, float | None] = {"nvml": None, "amdsmi": None}
+    """Whose GPUs to look for, and the seconds between readings if not the default."""
 
 
 class Scope(NamedTuple):
@@ -123,3 +128,6 @@ class Setup(NamedTuple):
     notes: tuple[str, ...] = ()
     unix_offset_ns: int = 0
     """Added to a window's times, it gives Unix time."""
+    gpus: tuple[Gpu, ...] = ()
+    root_pid: int = 0
+    """Of the process that all the others descend from, if the target has one."""

@@ -13,11 +13,14 @@ _USAGE_AND_ENERGY_COLUMNS = 7
 
 
 class Tally:
-    __slots__ = ("peak_rss_bytes", "sums")
+    __slots__ = ("gpu_uj", "peak_rss_bytes", "sums")
 
-    def __init__(self, sums: list[int] | None = None, peak_rss_bytes: int = 0) -> None:
+    def __init__(
+        self, sums: list[int] | None = None, peak_rss_bytes: int = 0, gpu_uj: int = 0
+    ) -> None:
         self.sums = sums or [0] * _USAGE_AND_ENERGY_COLUMNS
         self.peak_rss_bytes = peak_rss_bytes
+        self.gpu_uj = gpu_uj
 
     @classmethod
     def of(cls, row: Row) -> "Tally":
@@ -29,11 +32,17 @@ class Tally:
     def cpu_ns(self) -> int:
         return self.sums[0]
 
+    @property
+    def cost(self) -> tuple[int, int]:
+        """For ranking. A process that keeps a GPU busy may use next to no CPU."""
+        return self.gpu_uj, self.cpu_ns
+
     def add(self, other: "Tally") -> None:
         self.sums = [a + b for a, b in zip_longest(self.sums, other.sums, fillvalue=0)]
         self.peak_rss_bytes = max(self.peak_rss_bytes, other.peak_rss_bytes)
+        self.gpu_uj += other.gpu_uj
 
-    def metrics(self, setup: Setup, basis: Basis | None) -> Metrics:
+    def metrics(self, setup: Setup, basis: Basis | None, *, knows_gpu: bool = False) -> Metrics:
         cpu_ns, faults, switches, read, written, measured_uj, estimated_uj, *raw = self.sums
         counters: dict[str, int | None] = {}
         coverage = {}
@@ -48,7 +57,7 @@ class Tally:
         return Metrics(
             cpu_s=cpu_ns / 1e9,
             energy_j=energy_uj / 1e6 if basis else None,
-            gpu_energy_j=None,
+            gpu_energy_j=self.gpu_uj / 1e6 if knows_gpu else None,
             page_faults=faults,
             context_switches=switches,
             peak_rss_bytes=self.peak_rss_bytes or None,

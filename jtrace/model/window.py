@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from jtrace.model.gpus import GpuReading
 from jtrace.model.meters import MeterReadings
 
 START_PHASE = "(start)"
@@ -134,6 +135,9 @@ class Window(NamedTuple):
     meters: tuple[MeterReadings, ...] = ()
     conditions: tuple[Gauge, ...] = ()
     """Temperatures and CPU frequency. With no new reading, a recent one comes again."""
+    gpu_readings: tuple[GpuReading, ...] = ()
+    host_pids: Mapping[int, int] = {}
+    """By id, of the processes that are new, where a GPU's driver needs them."""
 
     @property
     def duration_ns(self) -> int:

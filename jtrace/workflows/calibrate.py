@@ -140,7 +140,9 @@ def _fit(setup: Setup, rounds: Sequence[Mapping[str, _Load]]) -> Calibration:
 
 
 def calibrate(sysfs: str, stage_s: float, interrupt: Interrupt, progress: Progress) -> Calibration:
-    settings = Settings(interval_s=_INTERVAL_S, sysfs=sysfs, split=SplitOptions(calibration=""))
+    settings = Settings(
+        interval_s=_INTERVAL_S, sysfs=sysfs, split=SplitOptions(calibration=""), gpus=()
+    )
     stages = plan_stages(sysfs, os.sched_getaffinity(0))
     rounds: list[dict[str, _Load]] = []
     with closing(Tracer(settings, Target())) as tracer:

@@ -113,6 +113,19 @@ def _pattern(value: object) -> str:
     return text
 
 
+def _gpus(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    text = ",".join(item if isinstance(item, str) else shown(item) for item in items)
+    names = tuple(name.strip() for name in text.split(","))
+    if names == ("none",) or not items:
+        return ()
+    is_list = all(re.fullmatch(r"\w[\w:./-]*", name) for name in names)
+    is_list &= all(type(item) in (str, int) for item in items)
+    if names != ("all",) and (not is_list or {"all", "none"} & set(names)):
+        raise _RefusedError('all, none, or indexes or UUIDs, such as "0,1"')
+    return names
+
+
 def _secret_text(key: str) -> Callable[[object], str]:
     """Refuses a value without showing it: a command or an address may hold a password."""
 
@@ -154,6 +167,7 @@ KEYS: Mapping[str, Callable[[object], object]] = {
     "carbon": _amount(10_000, "grams per kWh"),
     "energy": _one_of("auto", "measured", "off"),
     "events": _events,
+    "gpus": _gpus,
     "hold": _boolean,
     "idle": _one_of("separate", "share"),
     "idle_watts": _amount(100_000, "watts"),
@@ -172,6 +186,8 @@ KEYS: Mapping[str, Callable[[object], object]] = {
     "zones": _boolean,
     "sources.procfs.poll_interval": _duration(MIN_POLL_INTERVAL_S),
     "sources.cgroups.poll_interval": _duration(MIN_POLL_INTERVAL_S),
+    "sources.nvml.poll_interval": _duration(MIN_POLL_INTERVAL_S),
+    "sources.amdsmi.poll_interval": _duration(MIN_POLL_INTERVAL_S),
     **{f"sources.{source}.ignore_on_failure": _boolean for source in SOURCES},
 }
 
@@ -236,4 +252,5 @@ def settings_of(config: Config) -> Settings:
         zones=config.get("zones"),
         backend=config.get("backend", defaults.backend),
         wall_meter=wall_meter_of(config),
+        gpus=config.get("gpus"),
     )

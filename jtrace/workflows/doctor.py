@@ -19,6 +19,7 @@ from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.store.calibration import load
 from jtrace.target.running import RunningProcess
 from jtrace.tracer import Tracer
+from jtrace.workflows.gpu_survey import survey_gpus
 from jtrace.workflows.meter_checks import check_meters
 
 _CAP_SYS_ADMIN = 21
@@ -50,7 +51,7 @@ def _btf() -> str:
 def _tracing() -> str:
     with (
         closing(RunningProcess(os.getpid())) as target,
-        closing(Tracer(Settings(events=(), energy="off"), target)) as tracer,
+        closing(Tracer(Settings(events=(), energy="off", gpus=()), target)) as tracer,
     ):
         tracer.warm_up()
     return "CPU time, faults, switches and memory: the kernel programs load and run"
@@ -158,4 +159,9 @@ def examine(sysfs: str, wall_meter: WallMeter | None = None) -> Iterator[Finding
             yield Finding(name, True, check())
         except JtraceError as error:
             yield Finding(name, False, error.cause, error.remedy)
+    for name, outcome in survey_gpus(sysfs):
+        if isinstance(outcome, JtraceError):
+            yield Finding(name, False, outcome.cause, outcome.remedy)
+        else:
+            yield Finding(name, True, outcome)
     yield from map(Finding._make, check_meters(sysfs, wall_meter))

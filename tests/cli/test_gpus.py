@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from pytest import approx  # noqa: PT013
 
 from support.api import run_python
 from support.gpus import FULL_W, IDLE_W, UUIDS, Driver, amd_card, assert_gpus_add_up, gpu_program
@@ -54,15 +53,15 @@ def test_each_phase_and_process_gets_its_share(driver, tmp_path):
     phases = by_name(report["phases"])
     alone, brief, rest, shared = (phases[name] for name in ("alone", "brief", "rest", "shared"))
 
-    assert alone["gpu_energy_j"] == approx(FULL_W * alone["wall_s"], rel=0.15)
-    assert shared["gpu_energy_j"] == approx(FULL_W / 4 * shared["wall_s"], rel=0.25)
-    assert board(shared)["board_energy_j"] == approx(FULL_W * shared["wall_s"], rel=0.15)
-    assert board(alone, 1)["board_energy_j"] == approx(IDLE_W * alone["wall_s"], rel=0.15)
+    assert alone["gpu_energy_j"] == pytest.approx(FULL_W * alone["wall_s"], rel=0.15)
+    assert shared["gpu_energy_j"] == pytest.approx(FULL_W / 4 * shared["wall_s"], rel=0.25)
+    assert board(shared)["board_energy_j"] == pytest.approx(FULL_W * shared["wall_s"], rel=0.15)
+    assert board(alone, 1)["board_energy_j"] == pytest.approx(IDLE_W * alone["wall_s"], rel=0.15)
     assert [board(p)["shared"] for p in (alone, rest, shared)] == [False, False, True]
     assert [board(p)["below_resolution"] for p in (alone, brief)] == [False, True]
     assert 0 < board(brief)["board_energy_j"] < 3 * FULL_W * brief["wall_s"]
     child, parent = sorted(process["gpu_energy_j"] for process in report["processes"])
-    assert child == approx(shared["gpu_energy_j"], rel=0.1)
+    assert child == pytest.approx(shared["gpu_energy_j"], rel=0.1)
     assert parent > 4 * child
     assert [zone["gpu_energy_j"] for zone in report["zones"]] == [None]
 
@@ -70,9 +69,11 @@ def test_each_phase_and_process_gets_its_share(driver, tmp_path):
     assert (used["uuid"], used["name"], used["method"]) == (UUIDS[0], "Test Board", "counter")
     assert (used["peak_vram_bytes"], used["total_vram_bytes"]) == (3 << 30, 16 << 30)
     assert (used["peak_celsius"], unused["use_percent"]) == (70, 0)
-    assert used["others_j"] == approx(3 * child, rel=0.15)
-    assert used["covered_s"] == approx(report["wall_s"])
-    assert sum(board(p)["board_energy_j"] for p in phases.values()) == approx(used["board_j"])
+    assert used["others_j"] == pytest.approx(3 * child, rel=0.15)
+    assert used["covered_s"] == pytest.approx(report["wall_s"])
+    assert sum(board(p)["board_energy_j"] for p in phases.values()) == pytest.approx(
+        used["board_j"]
+    )
     assert unused["idle_j"] == unused["board_j"]
     assert report["energy"]["machine_j"] < used["board_j"]
     for words in ("GPU ENERGY", "WHOLE BOARD", "+ shared", "Energy of GPU 1 (Test Board)"):
@@ -83,13 +84,13 @@ def test_power_is_integrated_where_there_is_no_counter(driver):
     driver.tell("energy", 3)
     report = gpu_trace("work(0.6)", "--energy", "off")
     assert report["gpus"][0]["method"] == "power"
-    assert report["total"]["gpu_energy_j"] == approx(0.6 * FULL_W, rel=0.25)
+    assert report["total"]["gpu_energy_j"] == pytest.approx(0.6 * FULL_W, rel=0.25)
     assert has_note(report, "integrated from its power")
 
 
 def test_a_reset_is_bridged_and_counted(driver):
     report = gpu_trace("time.sleep(0.2); tell('reset', 1); time.sleep(0.5)")
-    assert report["gpus"][0]["board_j"] == approx(IDLE_W * report["wall_s"], rel=0.25)
+    assert report["gpus"][0]["board_j"] == pytest.approx(IDLE_W * report["wall_s"], rel=0.25)
     assert losses(report) == {"gpu_resets": 1}
 
 
@@ -133,7 +134,7 @@ def test_in_a_container_host_pids_are_translated_and_strangers_never_charged(dri
         os.close(host_proc)
     report = assert_gpus_add_up(json.loads(result.stdout))
     own, strangers = report["gpus"]
-    assert own["target_j"] == approx(0.7 * FULL_W, rel=0.25)
+    assert own["target_j"] == pytest.approx(0.7 * FULL_W, rel=0.25)
     assert strangers["target_j"] == 0
     assert strangers["unattributed_j"] > 0.5 * FULL_W
     assert has_note(report, "--pid=host")
@@ -184,7 +185,7 @@ def test_a_driver_that_fails_or_hangs_at_the_start_is_left_out(driver, error, wo
 def test_a_hung_gpu_holds_up_neither_another_nor_the_end(driver):
     driver.tell("count", 2)
     report = gpu_trace("tell('all', -1, gpu=1); work(0.5)")
-    assert report["gpus"][0]["target_j"] == approx(0.5 * FULL_W, rel=0.25)
+    assert report["gpus"][0]["target_j"] == pytest.approx(0.5 * FULL_W, rel=0.25)
     assert report["gpus"][1]["board_j"] is None
     assert has_note(report, "GPU 1 did not answer")
 
@@ -204,7 +205,7 @@ def test_top_gives_every_interval_its_joules(driver):
     for report in map(json.loads, output.splitlines()[1:3] or ["null"]):
         (gpu,) = assert_gpus_add_up(report)["gpus"]
         own_j = by_name(report["processes"], "pid")[os.getpid()]["gpu_energy_j"]
-        assert own_j == gpu["board_j"] == approx(FULL_W * gpu["covered_s"], rel=0.5)
+        assert own_j == gpu["board_j"] == pytest.approx(FULL_W * gpu["covered_s"], rel=0.5)
 
 
 def test_doctor_lists_each_gpu_and_names_stay_text(driver, tmp_path, monkeypatch):
@@ -222,7 +223,7 @@ def test_amd_cards_are_read_under_sysfs_and_an_apu_is_not_counted(tmp_path):
     amd_card(tmp_path, 1, watts=15, is_apu=True, gpu_busy_percent=90)
     report = gpu_trace("time.sleep(0.2)", "--sysfs", tmp_path)
     card, apu = (gpu for gpu in report["gpus"] if gpu["source"] != "nvml")
-    assert card["idle_j"] == approx(40 * report["wall_s"], rel=0.01)
+    assert card["idle_j"] == pytest.approx(40 * report["wall_s"], rel=0.01)
     assert (card["counted"], apu["counted"], apu["target_j"]) == (True, False, 0)
     assert has_note(report, "part of the CPU's chip")
 

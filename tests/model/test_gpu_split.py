@@ -143,6 +143,14 @@ def test_a_silence_costs_only_the_phases_that_it_touches():
     assert result.total.gpu_energy_j is result.processes[0].metrics.gpu_energy_j is None
 
 
+def test_a_reading_that_comes_after_its_time_was_given_up_is_ignored():
+    trace_setup, taken = setup(gpus=(GPU,)), readings(*[IDLE] * 50)
+    first, state = split_gpus(trace_setup, GpuState(), window(0, 4))
+    late = window(4, 5, gpu_readings=(taken[1], *taken[40:]))
+    second, _ = split_gpus(trace_setup, state, late, is_last=True)
+    assert [piece.board_uj for piece in first + second] == [None] + [5_000_000] * 10
+
+
 @pytest.mark.parametrize("taken", [[], readings(*[(250, 100, {})] * 1200)], ids=["hung", "busy"])
 def test_the_state_stays_small(taken):
     for _, state in gpu_steps(setup(gpus=(GPU,)), taken, 120):

@@ -68,7 +68,7 @@ class AmdDevice:
 def open_devices(
     sysfs: str,
     cards: Sequence[Card],
-    amdsmi: Any,  # noqa: ANN401
+    amdsmi: Any,
     problems: list[JtraceError],
 ) -> list[AmdDevice]:
     def note(why: str) -> None:

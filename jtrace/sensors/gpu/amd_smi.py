@@ -10,7 +10,7 @@ from typing import Any
 _LIBRARY = "libamd_smi.so"
 
 
-def import_amdsmi() -> Any:  # noqa: ANN401
+def import_amdsmi() -> Any:
     """None where it is absent. Call it from the thread that prints."""
     # Releases of the package have looked for their library in the working folder.
     if os.path.lexists(_LIBRARY) or not util.find_spec("amdsmi"):
@@ -22,11 +22,11 @@ def import_amdsmi() -> Any:  # noqa: ANN401
 
 
 class SmiHandle:
-    def __init__(self, amdsmi: Any, handle: object) -> None:  # noqa: ANN401
+    def __init__(self, amdsmi: Any, handle: object) -> None:
         self._amdsmi = amdsmi
         self._handle = handle
 
-    def _ask(self, name: str, *keys: str) -> Any:  # noqa: ANN401
+    def _ask(self, name: str, *keys: str) -> Any:
         """The first of those keys that has a value, or with no keys the whole answer."""
         try:
             answer = getattr(self._amdsmi, f"amdsmi_get_{name}")(self._handle)
@@ -64,7 +64,7 @@ class SmiHandle:
         return None if mebibytes is None else int(mebibytes) << 20
 
 
-def open_handles(amdsmi: Any, note: Callable[[str], None]) -> dict[str, SmiHandle]:  # noqa: ANN401
+def open_handles(amdsmi: Any, note: Callable[[str], None]) -> dict[str, SmiHandle]:
     """By bus address. The partitions of one board share an address but for its last digit."""
     try:
         amdsmi.amdsmi_init()

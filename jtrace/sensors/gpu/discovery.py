@@ -119,6 +119,8 @@ def why_none(found: Found, sysfs: str, sources: Collection[str]) -> JtraceError:
         "nvml": "NVML lists no GPU" if _nvidia_opener() else f"{NVML_LIBRARY} does not load",
         "amdsmi": f"{sysfs}/class/drm has no amdgpu card",
     }
+    if not sources:
+        return JtraceError("no source of GPUs is in use", "see what `jtrace doctor` says of them")
     return JtraceError(
         f"no GPU was found: {', and '.join(causes[source] for source in sources)}",
         "install the GPU's driver; in a container, pass the GPU in",

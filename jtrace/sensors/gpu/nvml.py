@@ -35,12 +35,12 @@ _ERRORS = {
 }
 
 
-def _explained(error: Any) -> tuple[str, str]:  # noqa: ANN401
+def _explained(error: Any) -> tuple[str, str]:
     cause, remedy = _ERRORS.get(error.value, ("NVML failed", _SEE_SMI))
     return f"{cause} (NVML error {error.value})", remedy
 
 
-def _optional(function: Callable[..., Any], *arguments: object) -> Any:  # noqa: ANN401
+def _optional(function: Callable[..., Any], *arguments: object) -> Any:
     with suppress(pynvml.NVMLError, UnicodeDecodeError):
         return function(*arguments)
     return None
@@ -97,7 +97,7 @@ class NvmlDevice:
     def _lacks(self, what: str) -> bool:
         return self._errors.get(what) in (_NOT_SUPPORTED, _FUNCTION_MISSING)
 
-    def _ask(self, what: str, function: Callable[..., Any], *arguments: object) -> Any:  # noqa: ANN401
+    def _ask(self, what: str, function: Callable[..., Any], *arguments: object) -> Any:
         if self._lacks(what):
             return None
         try:
@@ -112,9 +112,8 @@ class NvmlDevice:
             return None
 
     def read(self) -> GpuReading:
-        before_ns = time.monotonic_ns()
         counter_mj = self._ask("energy", pynvml.nvmlDeviceGetTotalEnergyConsumption)
-        time_ns = (before_ns + time.monotonic_ns()) // 2
+        time_ns = time.monotonic_ns()
         power_mw = self._ask("power", pynvml.nvmlDeviceGetPowerUsage)
         rates = self._ask("use", pynvml.nvmlDeviceGetUtilizationRates)
         memory = self._ask("memory", pynvml.nvmlDeviceGetMemoryInfo)
@@ -158,9 +157,7 @@ class NvmlDevice:
         self._seen_us = min(self._seen_us, time.time_ns() // 1000)
         turns = max(map(len, percents.values()), default=1)
         return tuple(
-            GpuUse(pid, sum(values) / turns)
-            for pid, values in percents.items()
-            if any(values)
+            GpuUse(pid, sum(values) / turns) for pid, values in percents.items() if any(values)
         )
 
     def suggest(self, pids: Iterable[int]) -> None:

@@ -36,7 +36,9 @@ def named(devices: Sequence[Device], names: Sequence[str]) -> list[Device]:
         )
         if len(matches) != 1:
             there = ", ".join(f"{device.gpu.number} ({device.gpu.uuid})" for device in devices)
-            cause = f"{name!r} begins several GPUs' UUIDs" if matches else f"there is no GPU {name!r}"
+            cause = (
+                f"{name!r} begins several GPUs' UUIDs" if matches else f"there is no GPU {name!r}"
+            )
             raise JtraceError(cause, f"choose from {there}")
         chosen += matches
     return [device for device in devices if device in chosen]
