@@ -69,8 +69,8 @@ struct zone_stack {
 	struct zone_path draft; /* too large for a program's stack */
 };
 
-/* A zone marker, once it has been read. */
-struct zone_call {
+/* A marker, once it has been read. A phase has only a name. */
+struct marker_call {
 	u64 name;
 	u64 path;
 	u64 token;

@@ -61,7 +61,7 @@ INLINE u64 store_path(struct marker *marker, struct zone_stack *stack, u64 name,
 }
 
 /* Reads a marker's name, and stores the phase or the zone's path if it is new. */
-INLINE int learn_name(struct marker *marker, struct zone_call *call, u64 address, u64 site, const int may_sleep)
+INLINE int learn_name(struct marker *marker, struct marker_call *call, u64 address, u64 site, const int may_sleep)
 {
 	if (!marker || !call)
 		return 0;
@@ -84,19 +84,19 @@ INLINE int learn_name(struct marker *marker, struct zone_call *call, u64 address
 }
 
 /* Functions of their own, for their stack. The verifier keeps one that may sleep from the other program. */
-GLOBAL int learn_name_sleepable(struct marker *marker, struct zone_call *call, u64 address, u64 site)
+GLOBAL int learn_name_sleepable(struct marker *marker, struct marker_call *call, u64 address, u64 site)
 {
 	return learn_name(marker, call, address, site, 1);
 }
 
-GLOBAL int learn_name_atomic(struct marker *marker, struct zone_call *call, u64 address, u64 site)
+GLOBAL int learn_name_atomic(struct marker *marker, struct marker_call *call, u64 address, u64 site)
 {
 	return learn_name(marker, call, address, site, 0);
 }
 
 /* Sets the name of a phase, or with a stack, the name and the path of a zone. */
 INLINE void identify(void *registers, struct marker *marker, struct task_state *known, struct zone_stack *stack,
-		     struct zone_call *call, const int may_sleep)
+		     struct marker_call *call, const int may_sleep)
 {
 	u64 address = read_argument(registers, marker, NAME_ARGUMENT, may_sleep);
 	u64 *literal = recall_literal(registers, known, marker, address);
@@ -118,7 +118,7 @@ INLINE int misses_return(struct task_struct *task)
 	return probing && FIELD_EXISTS(probing->depth) && PEEK(probing->depth) >= MAX_URETPROBE_DEPTH;
 }
 
-INLINE void read_token(void *registers, struct marker *marker, struct zone_call *call, const int may_sleep)
+INLINE void read_token(void *registers, struct marker *marker, struct marker_call *call, const int may_sleep)
 {
 	u64 value = read_argument(registers, marker, TOKEN_ARGUMENT, may_sleep);
 
@@ -133,7 +133,7 @@ INLINE void read_token(void *registers, struct marker *marker, struct zone_call 
 }
 
 /* The usual cases, with few calls: against speculation, some processors make each cost 15 ns. */
-INLINE int act_plainly(struct zone_stack *stack, struct zone_call *call, u32 action)
+INLINE int act_plainly(struct zone_stack *stack, struct marker_call *call, u32 action)
 {
 	if (action == BEGIN_ZONE && call->path && stack->depth < MAX_ZONE_DEPTH) {
 		open_zone(stack, call, call->path, call->now_ns, 0);
@@ -148,7 +148,7 @@ INLINE int act_plainly(struct zone_stack *stack, struct zone_call *call, u32 act
 	return 1;
 }
 
-GLOBAL int act_on_zone(struct zone_stack *stack, struct zone_call *call, u32 action)
+GLOBAL int act_on_zone(struct zone_stack *stack, struct marker_call *call, u32 action)
 {
 	if (action == BEGIN_ZONE)
 		return begin_zone(stack, call);
@@ -157,6 +157,69 @@ GLOBAL int act_on_zone(struct zone_stack *stack, struct zone_call *call, u32 act
 	if (action == RESUME_ZONE)
 		return resume_zone(stack, call);
 	return end_zone(stack, call, action);
+}
+
+/* Returns the time. A sleepable program may not use a perf event array, so it cannot read counters. */
+INLINE u64 charge_at_marker(struct task_state *known, struct task_struct *task, struct cpu_state *cpu,
+			    const int may_sleep)
+{
+	if (!may_sleep)
+		credit_counters(known, cpu);
+	u64 now_ns = bpf_ktime_get_ns(), runtime_ns = runtime_now(known, task, cpu, now_ns);
+
+	if (config.counters || !defer_charge(known, task, cpu, runtime_ns, now_ns))
+		charge(known, task, cpu, runtime_ns, now_ns);
+	return now_ns;
+}
+
+INLINE void on_phase_marker(void *registers, struct marker *marker, struct task_state *known,
+			    struct task_struct *task, struct cpu_state *cpu, const int may_sleep)
+{
+	struct marker_call call = { .name = PHASE_UNMARKED };
+
+	if (marker->action == MARK_PHASE)
+		identify(registers, marker, known, NULL, &call, may_sleep);
+	begin_writing(known, cpu);
+	u64 now_ns = charge_at_marker(known, task, cpu, may_sleep);
+	if (known->in_target)
+		start_phase(known, call.name, now_ns, 1);
+	end_writing(known, cpu);
+}
+
+INLINE void on_zone_marker(void *registers, struct marker *marker, struct task_state *known,
+			   struct task_struct *task, struct cpu_state *cpu, const int may_sleep)
+{
+	struct zone_stack *stack = bpf_task_storage_get(&zone_stacks, task, NULL, STORAGE_CREATE);
+	struct marker_call call = { .process = known->key.process, .may_have_missed_begins = known->may_have_missed_begins };
+
+	if (!stack) {
+		count_loss(LOST_ZONE_SPANS);
+		return;
+	}
+	read_token(registers, marker, &call, may_sleep);
+	if (marker->action == BEGIN_ZONE) {
+		struct open_zone *innermost = innermost_zone(stack);
+
+		if (marker->trap == TRAP_FUNCTION && misses_return(task)) {
+			count_loss(LOST_ZONE_DEPTH);
+			return;
+		}
+		if (marker->given_name || (call.token && innermost && innermost->token == call.token))
+			abandon_earlier_attempt(stack, &call, known, cpu);
+		identify(registers, marker, known, stack, &call, may_sleep);
+	} else {
+		call.bytes = read_argument(registers, marker, DETAIL_ARGUMENT, may_sleep);
+	}
+
+	begin_writing(known, cpu);
+	call.now_ns = charge_at_marker(known, task, cpu, may_sleep);
+	call.half = known->half;
+	if (!ONCE(state.zones_ended_ns)) {
+		if (!act_plainly(stack, &call, marker->action))
+			act_on_zone(stack, &call, marker->action);
+		known->key.zone = innermost_path(stack);
+	}
+	end_writing(known, cpu);
 }
 
 INLINE int on_marker(void *registers, const int may_sleep)
@@ -173,58 +236,12 @@ INLINE int on_marker(void *registers, const int may_sleep)
 		ATOMIC_ADD(state.foreign_marks, 1);
 		return 0;
 	}
-	u32 action = marker->action;
-	struct zone_stack *stack = NULL;
-	struct zone_call call = {};
-
-	if (action == NOTICE) {
+	if (marker->action >= BEGIN_ZONE)
+		on_zone_marker(registers, marker, known, task, cpu, may_sleep);
+	else if (marker->action == NOTICE)
 		state.notices |= 1 << read_argument(registers, marker, NAME_ARGUMENT, may_sleep) % NOTICES;
-		return 0;
-	}
-	if (action >= BEGIN_ZONE) {
-		stack = bpf_task_storage_get(&zone_stacks, task, NULL, STORAGE_CREATE);
-		if (!stack) {
-			count_loss(LOST_ZONE_SPANS);
-			return 0;
-		}
-		read_token(registers, marker, &call, may_sleep);
-	}
-
-	if (action == BEGIN_ZONE && stack) {
-		struct open_zone *innermost = innermost_zone(stack);
-
-		if (marker->trap == TRAP_FUNCTION && misses_return(task)) {
-			count_loss(LOST_ZONE_DEPTH);
-			return 0;
-		}
-		if (marker->given_name || (call.token && innermost && innermost->token == call.token))
-			abandon_earlier_attempt(stack, &call, known, cpu);
-	}
-	if (action == MARK_PHASE || action == BEGIN_ZONE)
-		identify(registers, marker, known, stack, &call, may_sleep);
-	else if (action == END_ZONE)
-		call.bytes = read_argument(registers, marker, DETAIL_ARGUMENT, may_sleep);
-
-	begin_writing(known, cpu);
-	/* A sleepable program may not use a perf event array, so it cannot read counters. */
-	if (!may_sleep)
-		credit_counters(known, cpu);
-	call.now_ns = bpf_ktime_get_ns();
-	u64 runtime_ns = runtime_now(known, task, cpu, call.now_ns);
-	if (config.counters || !defer_charge(known, task, cpu, runtime_ns, call.now_ns))
-		charge(known, task, cpu, runtime_ns, call.now_ns);
-	if (!stack) {
-		if (known->in_target)
-			start_phase(known, action == MARK_PHASE ? call.name : PHASE_UNMARKED, call.now_ns, 1);
-	} else if (!ONCE(state.zones_ended_ns)) {
-		call.half = known->half;
-		call.process = known->key.process;
-		call.may_have_missed_begins = known->may_have_missed_begins;
-		if (!act_plainly(stack, &call, action))
-			act_on_zone(stack, &call, action);
-		known->key.zone = innermost_path(stack);
-	}
-	end_writing(known, cpu);
+	else
+		on_phase_marker(registers, marker, known, task, cpu, may_sleep);
 	return 0;
 }
 

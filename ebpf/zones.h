@@ -88,7 +88,7 @@ GLOBAL int record_span(u64 path, u64 bucket, u64 duration_ns, u64 bytes, u64 hal
 	return 0;
 }
 
-INLINE void record_end(struct open_zone *zone, struct zone_call *call, int is_finished)
+INLINE void record_end(struct open_zone *zone, struct marker_call *call, int is_finished)
 {
 	u64 duration_ns = call->now_ns > zone->begin_ns ? call->now_ns - zone->begin_ns : 0;
 
@@ -152,7 +152,7 @@ GLOBAL int remove_zone(struct zone_stack *stack, u64 depth)
 }
 
 /* Gives up the innermost zone, unless it is outside `depth` or its token has one of `spared_bits`. */
-GLOBAL int abandon_zone(struct zone_stack *stack, struct zone_call *call, u64 depth, u64 spared_bits)
+GLOBAL int abandon_zone(struct zone_stack *stack, struct marker_call *call, u64 depth, u64 spared_bits)
 {
 	if (!stack || !call || stack->depth <= depth)
 		return 0;
@@ -166,7 +166,7 @@ GLOBAL int abandon_zone(struct zone_stack *stack, struct zone_call *call, u64 de
 	return 1;
 }
 
-GLOBAL int abandon_zones(struct zone_stack *stack, struct zone_call *call, u64 depth, u64 spared_bits)
+GLOBAL int abandon_zones(struct zone_stack *stack, struct marker_call *call, u64 depth, u64 spared_bits)
 {
 	for (int i = 0; i <= MAX_ZONE_DEPTH && abandon_zone(stack, call, depth, spared_bits); i++)
 		;
@@ -182,7 +182,7 @@ INLINE struct open_zone *push_zone(struct zone_stack *stack)
 	return zone;
 }
 
-INLINE void open_zone(struct zone_stack *stack, struct zone_call *call, u64 path, u64 begin_ns, int is_other)
+INLINE void open_zone(struct zone_stack *stack, struct marker_call *call, u64 path, u64 begin_ns, int is_other)
 {
 	struct open_zone *zone = push_zone(stack);
 
@@ -218,7 +218,7 @@ GLOBAL u64 other_path(void)
 }
 
 /* A begin may get no end, as when an error jumps out of the span. */
-GLOBAL int abandon_earlier_attempt(struct zone_stack *stack, struct zone_call *call, struct task_state *known,
+GLOBAL int abandon_earlier_attempt(struct zone_stack *stack, struct marker_call *call, struct task_state *known,
 				   struct cpu_state *cpu)
 {
 	if (!stack || !call || !known || !cpu)
@@ -238,7 +238,7 @@ GLOBAL int abandon_earlier_attempt(struct zone_stack *stack, struct zone_call *c
 	return 0;
 }
 
-GLOBAL int begin_zone(struct zone_stack *stack, struct zone_call *call)
+GLOBAL int begin_zone(struct zone_stack *stack, struct marker_call *call)
 {
 	if (!stack || !call)
 		return 0;
@@ -270,7 +270,7 @@ GLOBAL int begin_zone(struct zone_stack *stack, struct zone_call *call)
 	return 0;
 }
 
-GLOBAL int end_zone(struct zone_stack *stack, struct zone_call *call, u32 action)
+GLOBAL int end_zone(struct zone_stack *stack, struct marker_call *call, u32 action)
 {
 	if (!stack || !call)
 		return 0;
@@ -303,7 +303,7 @@ GLOBAL int end_zone(struct zone_stack *stack, struct zone_call *call, u32 action
 	return 0;
 }
 
-GLOBAL int suspend_zone(struct zone_stack *stack, struct zone_call *call)
+GLOBAL int suspend_zone(struct zone_stack *stack, struct marker_call *call)
 {
 	if (!stack || !call)
 		return 0;
@@ -324,7 +324,7 @@ GLOBAL int suspend_zone(struct zone_stack *stack, struct zone_call *call)
 	return 0;
 }
 
-GLOBAL int resume_zone(struct zone_stack *stack, struct zone_call *call)
+GLOBAL int resume_zone(struct zone_stack *stack, struct marker_call *call)
 {
 	if (!stack || !call)
 		return 0;
@@ -347,7 +347,7 @@ GLOBAL int resume_zone(struct zone_stack *stack, struct zone_call *call)
 INLINE void abandon_all_zones(struct task_state *known, struct task_struct *task, u64 now_ns, u64 half)
 {
 	struct zone_stack *stack = known->key.zone ? bpf_task_storage_get(&zone_stacks, task, NULL, 0) : NULL;
-	struct zone_call call = { .now_ns = now_ns, .half = half };
+	struct marker_call call = { .now_ns = now_ns, .half = half };
 
 	if (stack)
 		abandon_zones(stack, &call, 0, 0);
