@@ -8,7 +8,18 @@ from contextlib import suppress
 from typing import NoReturn
 
 from jtrace import __version__
-from jtrace.cli import attach, calibrate, demo, doctor, include_dir, probes, run, top, verify
+from jtrace.cli import (
+    attach,
+    calibrate,
+    demo,
+    doctor,
+    include_dir,
+    probes,
+    report,
+    run,
+    top,
+    verify,
+)
 from jtrace.cli.output import say
 from jtrace.errors import JtraceError, LaunchError, UsageError
 from jtrace.model.text import printable
@@ -17,6 +28,7 @@ _COMMANDS = {
     "run": run,
     "attach": attach,
     "top": top,
+    "report": report,
     "probes": probes,
     "calibrate": calibrate,
     "verify": verify,

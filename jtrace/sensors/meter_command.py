@@ -45,7 +45,7 @@ class CommandMeter(Source):
         self.tracks = [track]
         self._wanted = wanted
         self._lines = LineReader(wanted, track)
-        self._is_running = False
+        self._is_running = self._was_killed = False
         self._due_s = self._heard_s = 0.0
         self._output, their_end = os.openpty()
         tty.setraw(their_end)
@@ -73,7 +73,7 @@ class CommandMeter(Source):
     def _start(self) -> None:
         self._lines.restart()
         self._orders.write(self._unsent_job + meter_keeper.START)
-        self._unsent_job, self._is_running = b"", True
+        self._unsent_job, self._is_running, self._was_killed = b"", True, False
         self._heard_s = time.monotonic()
         self._due_s = self._heard_s + self._wanted.interval_s
 
@@ -92,7 +92,7 @@ class CommandMeter(Source):
         self._is_running = False
         if status == b"0":  # else its last line may have been cut short
             self._lines.feed(b"\n")
-        else:
+        elif not self._was_killed:
             track.fail(f"ended with exit code {status.decode()}; try its command in a shell")
         if status == b"0" and not self._lines.has_given:
             track.fail(self._lines.refusal or "printed nothing")
@@ -119,7 +119,7 @@ class CommandMeter(Source):
         elif self._is_running:
             self.tracks[0].fail(f"printed nothing for {silence_s:g} s, and was started again")
             self._orders.write(meter_keeper.KILL)
-            self._heard_s = time.monotonic()
+            self._heard_s, self._was_killed = time.monotonic(), True
 
     def stop(self) -> None:
         self._orders.close()

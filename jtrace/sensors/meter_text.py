@@ -80,7 +80,9 @@ def _from_line(text: str, field: str | None) -> float:
         cells = text.rstrip(";").split(separator)[int(field) - 1 : int(field)]
         match = re.fullmatch(_QUANTITY, cells[0].strip()) if cells else None
     else:
-        pattern = rf"(?<!\w){re.escape(field)}\s*[:=]?\s*(?<![\w]){_QUANTITY}(?![\w.]|,[0-9])"
+        pattern = (
+            rf"(?<!\w){re.escape(field)}\s*[:=]?\s*(?<![\w]){_QUANTITY}(?![\w.]|,[0-9]|\s*k?Wh)"
+        )
         match = re.search(pattern, text)
     return _watts_of(match, f"gave no number for the field {field!r}; check --meter-field")
 

@@ -1,0 +1,1 @@
+"""A wall meter's CSV log, as people and spreadsheets save it."""
