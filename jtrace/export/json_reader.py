@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from jtrace.errors import JtraceError
 from jtrace.export.json_report import SCHEMA, to_dict
+from jtrace.model.gpus import GpuRow
 from jtrace.model.meters import MeterRow, Slot
 from jtrace.model.report import CgroupRow, Metrics, PhaseRow, ProcessRow, Report, ZoneRow
 
@@ -40,6 +41,18 @@ def _zone_fields(row: _Json) -> _Json:
     }
 
 
+def _gpu_fields(row: _Json) -> _Json:
+    # JSON says how the joules were got; of the board's own ability, only whether it counts.
+    ability = "counter" if row["counted"] or row["method"] else None
+    board = {
+        "number": row["index"],
+        "method": row["method"] if row["method"] == "power" else ability,
+        "vram_total_bytes": row["total_vram_bytes"],
+        "includes_cpu": bool(ability) and not row["counted"],
+    }
+    return {"gpu": row | board}
+
+
 def _report_fields(row: _Json) -> _Json:
     started_at = datetime.fromisoformat(row["started_at"])
     if started_at.tzinfo is None:
@@ -58,6 +71,7 @@ _RESHAPED: Mapping[type, Callable[[_Json], _Json]] = {
     PhaseRow: lambda row: {"occurrences": row["count"], "metrics": row},
     ProcessRow: lambda row: {"processes": row["count"], "metrics": row},
     CgroupRow: lambda row: {"metrics": row},
+    GpuRow: _gpu_fields,
     ZoneRow: _zone_fields,
     MeterRow: lambda row: {
         "meter": row,
@@ -109,7 +123,9 @@ def _typed(hint: object, value: object, where: str) -> object:
     if origin in (UnionType, typing.Union):
         if value is None and NoneType in inner:
             return None
-        return _typed(float if float in inner else inner[0], value, where)
+        if any(_is_plain(choice, value) for choice in inner):
+            return value
+        return _typed(inner[0], value, where)
     if origin is tuple and isinstance(value, list):
         hints = inner[:1] * len(value) if inner[-1] is ... else inner
         if len(hints) == len(value):
@@ -128,6 +144,8 @@ def _check_agreement(report: Report) -> None:
     rows += [*report.processes, *report.cgroups]
     if any(row.metrics.counters.keys() != report.total.counters.keys() for row in rows):
         raise _DamagedError("its rows have different counters")
+    if any(phase.occurrences < 1 for phase in report.phases):
+        raise _DamagedError("a phase never occurred")
     if not all(zone.path for zone in report.zones):
         raise _DamagedError("a zone has no path")
     edges_ns = [edge_ns for slot in report.timeline for edge_ns in slot[:2]]

@@ -4,10 +4,9 @@ import os
 import re
 from collections import Counter
 
-from jtrace.kernel.topology import read_text
 from jtrace.model.text import decode_name
 
-_MAX_LABEL_BYTES = 128
+_MAX_BYTES = 128
 
 
 def entries(folder: str) -> list[str]:
@@ -18,20 +17,25 @@ def entries(folder: str) -> list[str]:
         return []
 
 
-def read_label(path: str) -> str:
-    """For names, which the kernel has at hand: unlike a value, they never wait for a device."""
+def _read(path: str, flags: int) -> str:
     try:
-        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        fd = os.open(path, os.O_RDONLY | os.O_NOCTTY | flags)
         try:
-            return decode_name(os.read(fd, _MAX_LABEL_BYTES)).strip()
+            return decode_name(os.read(fd, _MAX_BYTES)).strip()
         finally:
             os.close(fd)
     except OSError:
         return ""
 
 
+def read_label(path: str) -> str:
+    """For names, which the kernel has at hand: unlike a value, they never wait for a device."""
+    return _read(path, os.O_NONBLOCK)
+
+
 def read_integer(path: str) -> int | None:
-    text = read_text(path) or ""
+    """It waits for the device, so it is for a sensor's own thread."""
+    text = _read(path, 0)
     return int(text) if re.fullmatch(r"-?[0-9]{1,20}", text) else None
 
 

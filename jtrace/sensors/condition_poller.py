@@ -26,6 +26,8 @@ class ConditionPoller:
 
     def read(self) -> Mapping[str, int | float]:
         values = self._sensor.read()
+        if self._latest and not values:
+            self.note = f"The sensor of {self._name} failed or slept: its figures leave time out."
         self._heard_ns, self._has_answered = time.monotonic_ns(), True
         return values
 

@@ -91,7 +91,7 @@ def test_a_machine_with_no_meters_loads_no_code_for_them(kernel, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "jtrace", "run", "--sysfs", tmp_path]
     imports = subprocess.run([*command, "--", "true"], capture_output=True, text=True).stderr
     assert "jtrace.sensors.meter_set" in imports
-    for module in ("sensors.sampling", "sensors.hwmon", "sensors.meter_log", "http.client"):
+    for module in ("sensors.polling", "sensors.battery", "sensors.meter_log", "http.client"):
         assert module not in imports
 
 

@@ -7,6 +7,7 @@ from jtrace.errors import JtraceError
 from jtrace.export.json_reader import read_report
 from jtrace.export.json_report import render_json, to_dict
 from jtrace.export.table import render_table
+from jtrace.model.gpus import Gpu, GpuRow, PhaseGpu
 from jtrace.model.window import Gauge, Span, SpanGroup
 
 from support.meters import watts
@@ -19,7 +20,7 @@ START_S = 1_706_792_400
 @pytest.fixture(scope="module")
 def report():
     gauges = {"celsius:cpu": 50, "cpu_hz_min": 1e9, "cpu_hz_mean": 2e9, "cpu_hz_max": 3e9}
-    return report_of(
+    report = report_of(
         setup(PACKAGE, unix_offset_ns=START_S * SECOND, counted_events=("cycles",)),
         window(
             0,
@@ -34,6 +35,16 @@ def report():
             meters=watts(*((s, 70) for s in range(23))),
             conditions=tuple(Gauge(name, 0, value) for name, value in gauges.items()),
         ),
+    )
+    board = Gpu("GPU-1", 0, "Some GPU", "nvml", "counter", 2**33)
+    apu = board._replace(uuid="GPU-2", number=1, source="amdsmi", method="power", includes_cpu=True)
+    figures = (0.1, 22.0, 10.0, 4.0, 3.0, 2.0, 1.0, 50.0, 2**30, 61.0)
+    return report._replace(
+        gpus=(GpuRow(board, "mixed", *figures), GpuRow(apu, "power", *figures)),
+        phases=tuple(
+            p._replace(gpus={"GPU-1": PhaseGpu(5.0, False, False)}) for p in report.phases
+        ),
+        energy=report.energy._replace(carbon_g_per_kwh=400.0),
     )
 
 
@@ -77,7 +88,7 @@ def paths_in(value, path=()):
 def test_any_damaged_value_is_refused_or_harmless(report):
     whole, refused = to_dict(report), 0
     for *path, key in paths_in(whole):
-        for damage in (None, "x", [], -1):
+        for damage in (None, "x", [], -1, 0):
             inner = document = copy.deepcopy(whole)
             for step in path:
                 inner = inner[step]

@@ -85,7 +85,8 @@ class Layout:
         if not counts[self.delimiter]:
             raise JtraceError(
                 f"none of its first {_SAMPLE_ROWS} rows has both a date with a time, and a figure",
-                "give a CSV file with watts beside Unix times or times like 2024-02-01T13:00:05Z",
+                "give a CSV file with watts beside Unix times or times like 2024-02-01T13:00:05Z; "
+                "serial dates (45323.54), elapsed seconds and times with no date will not do",
             )
         sample = samples[self.delimiter]
         seen = Counter(columns for row in sample for columns in _time_columns(row))
