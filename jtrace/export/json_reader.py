@@ -146,6 +146,9 @@ def _check_agreement(report: Report) -> None:
         raise _DamagedError("its rows have different counters")
     if any(phase.occurrences < 1 for phase in report.phases):
         raise _DamagedError("a phase never occurred")
+    counted = {row.gpu.uuid for row in report.gpus if row.gpu.is_counted}
+    if any(counted - phase.gpus.keys() for phase in report.phases):
+        raise _DamagedError("a phase lacks one of the GPUs")
     if not all(zone.path for zone in report.zones):
         raise _DamagedError("a zone has no path")
     edges_ns = [edge_ns for slot in report.timeline for edge_ns in slot[:2]]

@@ -39,11 +39,10 @@ def report():
     board = Gpu("GPU-1", 0, "Some GPU", "nvml", "counter", 2**33)
     apu = board._replace(uuid="GPU-2", number=1, source="amdsmi", method="power", includes_cpu=True)
     figures = (0.1, 22.0, 10.0, 4.0, 3.0, 2.0, 1.0, 50.0, 2**30, 61.0)
+    by_uuid = {gpu.uuid: PhaseGpu(5.0, False, False) for gpu in (board, apu)}
     return report._replace(
         gpus=(GpuRow(board, "mixed", *figures), GpuRow(apu, "power", *figures)),
-        phases=tuple(
-            p._replace(gpus={"GPU-1": PhaseGpu(5.0, False, False)}) for p in report.phases
-        ),
+        phases=tuple(p._replace(gpus=by_uuid) for p in report.phases),
         energy=report.energy._replace(carbon_g_per_kwh=400.0),
     )
 

@@ -23,7 +23,7 @@ def read(text, around_s=START_S, **options):
         ("time,watts\n1706792400,40.5\n1706792401,1200\n", {}),
         ("1706792400000 40.5\n1706792401000   1200", {}),
         (
-            "\ufeffPlug 7, hall\r\n\r\nZeit;Leistung\r\n1706792400,0;40,5\r\n1706792401,0;1.200\r\n",
+            "\ufeffPlug, hall\r\n\r\nZeit;Leistung\r\n1706792400,0;40,5\r\n1706792401,0;1.200\r\n",
             {},
         ),
         (

@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 import pytest
 
 from jtrace import Activity
-from jtrace.model.meters import WallMeter
+from jtrace.model.meters import Meter, WallMeter
 from jtrace.sensors import meter_command, meter_http
-from jtrace.sensors.meter_text import NoWattsError, power_uw
-from jtrace.sensors.sampling import Sampler
+from jtrace.sensors.meter_text import LineReader, NoWattsError, power_uw
+from jtrace.sensors.sampling import Sampler, Track
 from jtrace.sensors.wall_meter import open_wall_meter
 
 from support.meters import reply, smart_plug
@@ -111,15 +111,9 @@ def test_a_silent_command_is_started_again(monkeypatch, tmp_path):
 
 def test_a_serial_line_is_only_listened_to():
     device, port = os.openpty()
-    os.write(device, b"999\r\n")
+    os.write(device, b"230;999\r\n")
     with sampling("serial", os.ttyname(port), field="2") as track:
-        wait_until(
-            lambda: (
-                os.write(device, b"230;41")
-                and os.write(device, b".5\r\n")
-                and track.has_news.is_set()
-            )
-        )
+        wait_until(lambda: os.write(device, b"230;41.5\r\n") and track.has_news.is_set())
         assert next_watts(track) == [41.5]
         os.read(device, 65_536)  # what was echoed before the port was set up
         os.write(device, b"230;41.5\r\n")
@@ -131,6 +125,15 @@ def test_a_serial_line_is_only_listened_to():
         wait_until(lambda: track.notes)
         assert not track.take().readings[-1].is_known
     os.close(port)
+
+
+def test_a_line_counts_only_when_it_is_whole():
+    track = Track(Meter("wall", "serial", "", 1))
+    lines = LineReader(WallMeter("serial", ""), track)
+    lines.restart(is_mid_line=True)
+    for data in (b"3.4\r", b"\n12", b"3.4\r\n12"):
+        lines.feed(data)
+    assert [reading.power_uw for reading in track.take().readings] == [123_400_000]
 
 
 def test_a_plug_gets_the_password_and_no_proxy_does(monkeypatch):
