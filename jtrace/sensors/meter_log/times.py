@@ -1,8 +1,9 @@
 """A column of times: Unix time, ISO 8601, or a date as spreadsheets write it."""
 
+import functools
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 
 from jtrace.errors import JtraceError, UsageError
@@ -25,7 +26,6 @@ _MOMENT = re.compile(rf"{_DATE}(?:T|,?\s+|_){_CLOCK}", re.IGNORECASE)
 # Ten digits are seconds; each further three are a finer unit.
 _UNIX = re.compile(r"([1-3][0-9]{9}(?:[0-9]{3}){0,3})(?:[.,]([0-9]{0,12}))?")
 _GROUPED = re.compile(r"[1-3]([.,\s'\u2019])[0-9]{3}(?:\1[0-9]{3}){2,5}(?:(?!\1)[.,][0-9]*)?")
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def _unix_ns(text: str) -> int | None:
@@ -40,6 +40,7 @@ def is_moment(text: str) -> bool:
     return _unix_ns(text) is not None or bool(_MOMENT.fullmatch(text))
 
 
+@functools.lru_cache
 def _fixed_zone(text: str) -> tzinfo | None:
     match = re.fullmatch(r"(?:Z|UTC|GMT)?(?:([-+])([01]?[0-9])(?::?([0-5][0-9]))?)?", text.upper())
     if not text or not match:
@@ -84,6 +85,7 @@ def _date_order(cells: Sequence[Cell]) -> str:
     return "dmy"
 
 
+@functools.lru_cache
 def _year_month_day(date: str, order: str) -> tuple[int, int, int]:
     numbers = [int(digits) for digits in re.findall("[0-9]+", date)]
     if name := re.search("[a-z]{3}", date.lower()):
@@ -131,10 +133,8 @@ class TimeColumn:
             )
         try:
             moment = _wall_clock(match, self._order).replace(tzinfo=zone or self._zone)
-            first_ns, second_ns = (
-                (moment.replace(fold=fold).astimezone(UTC) - _EPOCH) // timedelta.resolution * 1000
-                for fold in (0, 1)
-            )
+            first_ns = round(moment.timestamp() * 1e6) * 1000
+            second_ns = round(moment.replace(fold=1).timestamp() * 1e6) * 1000
         except (ValueError, OverflowError):
             return None
         if first_ns != second_ns and (first_ns in self._trace_ns or second_ns in self._trace_ns):
