@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jtrace.export import units
-from jtrace.model.report import Energy
+from jtrace.model.report import Energy, Report
 from jtrace.model.text import printable
 
 _IDLE_SOURCES = {
@@ -16,14 +16,17 @@ _IDLE_SOURCES = {
 
 def _sums(energy: Energy, wall_s: float) -> list[str]:
     if energy.machine_j is None:
-        return ["Energy: unknown."]
+        known = [d for d in energy.domains if d.counted and d.joules is not None]
+        parts = ", ".join(f"{printable(d.name)} {units.joules(d.joules, False)}" for d in known)
+        return [f"Energy: unknown{f', but for {parts}' if known else ''}."]
     estimated = energy.basis == "estimated"
 
     def joules(value: float | None) -> str:
         return units.joules(value, estimated)
 
     parts = f"{joules(energy.target_j)} target + {joules(energy.others_j)} others"
-    parts += f" + {joules(energy.idle_j)} idle"
+    if energy.idle_j or energy.idle_source != "unknown":
+        parts += f" + {joules(energy.idle_j)} idle"
     if energy.unattributed_j:
         parts += f" + {joules(energy.unattributed_j)} unattributed"
     whole = f"{joules(energy.machine_j)} ({units.watts(energy.machine_j, wall_s, estimated)})"
@@ -63,7 +66,14 @@ def _method(energy: Energy) -> Iterator[str]:
             units.grams(energy.grams_co2e(joules), energy.basis == "estimated")
             for joules in (energy.target_j, energy.machine_j)
         )
-        yield f"  CO2e at {energy.carbon_g_per_kwh:g} g/kWh: {target} target, {machine} in all."
+        yield f"  CO2e at {energy.carbon_g_per_kwh:g} g/kWh: {target} target, of {machine}"
+
+
+def gpu_carbon_lines(report: Report) -> list[str]:
+    grams = report.energy and report.energy.grams_co2e(report.total.gpu_energy_j)
+    if grams is None:
+        return []
+    return [f"  CO2e of the target's share of the GPUs: {units.grams(grams, False)} more"]
 
 
 def energy_lines(energy: Energy, wall_s: float) -> list[str]:

@@ -14,13 +14,17 @@ _MAX_HEADING_COLUMNS = 32
 _MAX_TEMPERATURES = 4
 
 
+def _starred(joules: float | None, is_rough: bool) -> str:
+    return units.joules(joules, estimated=False) + "*" * (is_rough and joules is not None)
+
+
 def _joules(drawn: Drawn | None) -> str:
-    return units.joules(drawn.joules, drawn.below_resolution) if drawn else units.UNKNOWN
+    return _starred(drawn.joules, drawn.below_resolution) if drawn else units.UNKNOWN
 
 
 def _total_line(row: MeterRow) -> str:
     meter, total, _ = row
-    watts = units.watts(total.mean_w, 1, total.below_resolution)
+    watts = units.watts(total.mean_w, 1, estimated=False)
     if total.joules is not None:
         figures = f"{_joules(total)} ({watts})"
     elif total.mean_w is not None:
@@ -34,7 +38,7 @@ def _rest(row: MeterRow, names: Sequence[str]) -> str:
     parts = [row.phases.get(name) for name in names]
     known = [part.joules for part in parts if part and part.joules is not None]
     is_rough = any(part.below_resolution for part in parts if part)
-    return units.joules(sum(known) if len(known) == len(parts) else None, is_rough)
+    return _starred(sum(known) if len(known) == len(parts) else None, is_rough)
 
 
 def _phase_grid(report: Report, rows: Sequence[MeterRow], line_columns: int) -> list[str]:
@@ -56,7 +60,7 @@ def _meter_lines(report: Report, line_columns: int) -> list[str]:
         shown += [drawn for row in known for drawn in row.phases.values()]
     lines.append("  Meters see idle and other work too, and may overlap: do not add them up.")
     if any(drawn.below_resolution and drawn.mean_w is not None for drawn in shown):
-        lines.append("  ~ is below the meter's resolution: shorter than ten of its readings.")
+        lines.append("  * is below the meter's resolution: shorter than ten of its readings.")
     return lines
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jtrace.export import units
 from jtrace.export.cells import MIN_NAME_COLUMNS, grid, shorten, width
-from jtrace.export.energy_lines import energy_lines
+from jtrace.export.energy_lines import energy_lines, gpu_carbon_lines
 from jtrace.export.gpu_report import gpu_lines, phase_board_lines
 from jtrace.export.meter_lines import meter_lines
 from jtrace.export.zone_tree import zone_lines
@@ -162,7 +162,7 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
         lines += _table(report, ["CGROUP"], cgroups, line_columns)
 
     if report.energy:
-        lines += ["", *energy_lines(report.energy, report.wall_s)]
+        lines += ["", *energy_lines(report.energy, report.wall_s), *gpu_carbon_lines(report)]
     lines += [""] * bool(report.gpus) + gpu_lines(report.gpus)
     lines += meter_lines(report, line_columns)
     losses = ", ".join(f"{kind} {count:,}" for kind, count in report.lost.items() if count)

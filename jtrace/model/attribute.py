@@ -50,6 +50,7 @@ class Attribution(NamedTuple):
     """No later row brings energy for work that was done before this time."""
     shared_idle_uj: tuple[int, int] = (0, 0)
     """Idle that went to the tasks, if that was asked for: measured, and estimated."""
+    moved_domains: frozenset[str] = frozenset()
     gpu_slices: tuple[GpuSlice, ...] = ()
 
 
@@ -68,7 +69,6 @@ class _DomainState(NamedTuple):
 
 class State(NamedTuple):
     domains: Mapping[str, _DomainState] = {}
-    sensor_has_moved: bool = False
 
 
 def _claims(setup: Setup, window: Window, domain: Domain) -> tuple[_Claim, ...]:
@@ -194,7 +194,8 @@ def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, 
         Row(account, measured_uj.pop(id(account), 0), estimate)
         for account, estimate in zip(window.accounts, estimates, strict=True)
     ]
-    has_moved = state.sensor_has_moved or measured.machine_uj > 0
+    moved = frozenset(name for name, domain in domains.items() if domain.drawn_uj)
+    has_moved = any(d.name in moved and not d.is_dram for d in setup.domains)
     settled_ns = window.end_ns - max((domain.waiting_ns for domain in domains.values()), default=0)
     attribution = Attribution(
         (*late_rows, *rows),
@@ -204,5 +205,6 @@ def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, 
         idles,
         settled_ns,
         (shared_uj, estimated_shared_uj),
+        moved,
     )
-    return attribution, State(domains, has_moved)
+    return attribution, State(domains)

@@ -1,20 +1,22 @@
 """The machine's energy over a trace, and which basis the report can stand on."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from jtrace.model.attribute import Attribution, Split
 from jtrace.model.estimate import RANGE_FACTOR
 from jtrace.model.idle import Idle, IdleSource
 from jtrace.model.report import DomainRow, Energy
-from jtrace.model.settings import Setup
+from jtrace.model.settings import Domain, Setup
 from jtrace.model.tally import Basis
 from jtrace.model.weights import split_event
 from jtrace.model.window import Window
 
 # With more of the trace than this unread, a measured total would mislead.
 _MAX_UNREAD_SHARE = 0.01
+# No working counter stands still for this long.
+_STILL_LIMIT_NS = 500_000_000
 _IDLE_REMEDY = "Run `jtrace calibrate` at a quiet time, or give --idle-watts."
 
 
@@ -40,6 +42,8 @@ class EnergyTable:
         self._shared_idle_uj = 0, 0
         self._still_ns = self._longest_still_ns = 0
         self._has_moved = False
+        self._moved_domains: frozenset[str] = frozenset()
+        self._still_ns_by_domain: Counter[str] = Counter()
         self.lost: Counter[str] = Counter(energy_resets=0, energy_readings=0)
 
     def add(self, window: Window, attribution: Attribution) -> None:
@@ -47,6 +51,7 @@ class EnergyTable:
         self._estimated = self._estimated.plus(attribution.estimated)
         self._duration_ns += window.duration_ns
         self._has_moved = attribution.sensor_has_moved
+        self._moved_domains = attribution.moved_domains
         self._shared_idle_uj = (
             self._shared_idle_uj[0] + attribution.shared_idle_uj[0],
             self._shared_idle_uj[1] + attribution.shared_idle_uj[1],
@@ -60,6 +65,8 @@ class EnergyTable:
             self._still_ns += window.duration_ns
         for reading in window.readings:
             self._domain_uj[reading.domain] += reading.energy_uj or 0
+            still_ns = self._still_ns_by_domain[reading.domain] + window.duration_ns
+            self._still_ns_by_domain[reading.domain] = 0 if reading.energy_uj else still_ns
             if reading.was_reset:
                 self.lost["energy_resets"] += 1
             elif reading.energy_uj is None:
@@ -77,7 +84,8 @@ class EnergyTable:
         if not all(self._is_whole(domain.name) for domain in self._setup.domains if domain.counted):
             return None
         if self._has_moved:
-            return "measured"
+            has_stopped = not self._measured.machine_uj and self._duration_ns >= _STILL_LIMIT_NS
+            return None if has_stopped else "measured"
         return "estimated" if self._setup.energy == "auto" else None
 
     def energy(self) -> Energy | None:
@@ -124,6 +132,30 @@ class EnergyTable:
             idle_range_w=range_w if len(highs_w) == len(idles) else None,
         )
 
+    def _is_dead(self, domain: Domain) -> bool:
+        """While others move. A trace that is over at once may only have missed its step."""
+        has_moved = self._domain_uj[domain.name] or domain.name in self._moved_domains
+        return self._has_moved and not has_moved and self._duration_ns >= _STILL_LIMIT_NS
+
+    def _domain_row(self, domain: Domain) -> DomainRow:
+        drawn_uj = self._domain_uj[domain.name]
+        is_known = self._has_moved and self._is_whole(domain.name)
+        is_known &= bool(drawn_uj) or self._duration_ns < _STILL_LIMIT_NS
+        counted = domain.counted and not self._is_dead(domain)
+        return DomainRow(domain.name, drawn_uj / 1e6 if is_known else None, counted)
+
+    def _stillness_notes(self) -> Iterator[str]:
+        for domain in (domain for domain in self._setup.domains if domain.counted):
+            still_ns = self._still_ns_by_domain[domain.name]
+            if self._is_dead(domain):
+                yield f"The counter of {domain.name} never moved, so the joules leave it out."
+            elif self._has_moved and still_ns >= _STILL_LIMIT_NS:
+                outcome = "too low, unless it is only slow" if self.basis else "unknown"
+                yield (
+                    f"The counter of {domain.name} stood still for the last "
+                    f"{still_ns / 1e9:.1f} s: the joules are {outcome}."
+                )
+
     def _joules(self) -> Energy:
         if self.basis == "estimated":
             parts_j = _parts_j(self._estimated)
@@ -131,14 +163,7 @@ class EnergyTable:
             return Energy(
                 "estimated", *parts_j, model=self._setup.power_model.name, range_j=range_j
             )
-        domains = tuple(
-            DomainRow(
-                name,
-                self._domain_uj[name] / 1e6 if self._has_moved and self._is_whole(name) else None,
-                counted,
-            )
-            for name, _, counted in self._setup.domains
-        )
+        domains = tuple(map(self._domain_row, self._setup.domains))
         if self.basis is None:
             return Energy("measured", domains=domains)
         return Energy("measured", *_parts_j(self._measured), domains=domains)
@@ -147,12 +172,15 @@ class EnergyTable:
         notes = []
         if self.lost["energy_readings"]:
             outcome = "the joules leave that time out" if self.basis else "the joules are unknown"
+            ((name, unread_ns),) = self._unread_ns.most_common(1)
             notes.append(
-                f"For {max(self._unread_ns.values()) / 1e9:.1f} s an energy counter could not be "
-                f"read, or went unread long enough to wrap unseen: {outcome}."
+                f"For {unread_ns / 1e9:.1f} s the counter of {name} could not be read, or went "
+                f"unread long enough to wrap unseen: {outcome}."
             )
         elif self._setup.domains and not self._has_moved:
             notes.append("The energy counters never moved, so they count as absent.")
+        else:
+            notes += self._stillness_notes()
         if self.lost["energy_resets"]:
             notes.append(
                 "An energy counter jumped, as it does after a suspend. The joules leave out the "
@@ -168,10 +196,18 @@ class EnergyTable:
     def _idle_notes(self) -> list[str]:
         notes = []
         if unknown_ns := self._ns_by_idle_source["unknown"]:
+            when = f"for {unknown_ns / 1e9:.1f} s" if unknown_ns >= 1e8 else "at the start"
             notes.append(
-                f"Idle power was unknown for {unknown_ns / 1e9:.1f} s, as the load had neither "
+                f"Idle power was unknown {when}, as the load had neither "
                 "paused nor varied. For that time the split is unknown too: the shares include "
                 f"idle, and so are upper bounds. {_IDLE_REMEDY}"
+            )
+        told_w = sum(i.watts for i in self._idle.values() if i.source in ("given", "calibration"))
+        drawn_w = self._measured.machine_uj * 1000 / max(1, self._duration_ns)
+        if self._duration_ns >= _STILL_LIMIT_NS and told_w > 1.1 * drawn_w:
+            notes.append(
+                f"The idle power, {told_w:.1f} W, is more than the {drawn_w:.1f} W that were "
+                f"drawn, so the shares are too low. {_IDLE_REMEDY}"
             )
         if self._ns_by_idle_source["extrapolated"] > _MAX_UNREAD_SHARE * self._duration_ns:
             notes.append(

@@ -50,13 +50,6 @@ def _above_idle_j(report: Report) -> float | None:
     return energy and energy.machine_j and energy.machine_j - (energy.idle_j or 0)
 
 
-def _idle_remark(report: Report) -> str:
-    energy = report.energy
-    if not energy or energy.idle_w is None:
-        return "idle unknown"
-    return f"idle {energy.idle_w:.1f} W ({energy.idle_source})"
-
-
 def _against_perf(burner: Sequence[str], settings: Settings) -> Check:
     name = f"Package power, against `perf stat -e {_PERF_EVENT}`"
     if not (perf := shutil.which("perf")):
@@ -91,10 +84,17 @@ def verify(settings: Settings, cpu_s: float) -> Iterator[Check | Report]:
     burner = [sys.executable, "-I", "-S", "-c", _BURNER, str(own), str(cpu_s)]
 
     alone = _trace(burner, settings)
+    if not alone.energy or alone.energy.idle_source not in ("quiet", "calibration"):
+        raise JtraceError(
+            "other work is running, so the run alone is no reference",
+            "try at a quiet time; `jtrace top` shows what is running",
+        )
     yield alone
+    if alone.energy.idle_source == "quiet":  # so that the two differ only in the neighbour
+        settings = settings._replace(split=settings.split._replace(idle_w=alone.energy.idle_w))
     with spinning(neighbours, 4 * cpu_s + 10):
         beside = _trace(burner, settings)
-    remark = f"{_idle_remark(beside)}; alone, {_idle_remark(alone)}"
+    remark = f"idle {alone.energy.idle_w:.1f} W ({alone.energy.idle_source})"
     name = "A spinner beside a neighbour, against alone"
     yield Check(name, "J", beside.total.energy_j, alone.total.energy_j, remark)
     name, remark = "The same, by the whole machine's energy", "what a plain meter would show"

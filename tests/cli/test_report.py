@@ -129,7 +129,7 @@ def test_a_log_is_joined_by_phase_and_unknown_keys_stay(saved, tmp_path):
     assert phases == [("rest", 20, True), ("work", 980, False)]
     table = jtrace("report", saved, "--meter-log", tmp_path / "plug.csv").stdout
     assert "all that is plugged into the meter, by the meter plug.csv: 1.00 kJ (45.5 W)" in table
-    assert ["rest", "~140", "J", "~20.0", "J"] in map(str.split, table.splitlines())
+    assert ["rest", "140", "J*", "20.0", "J*"] in map(str.split, table.splitlines())
 
 
 def test_a_log_that_ends_early_gives_no_total_until_a_whole_one_replaces_it(saved, tmp_path):

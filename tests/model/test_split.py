@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from jtrace.export.json_report import to_dict
 from jtrace.export.table import render_table
+from jtrace.model.rollup import Rollup
 from jtrace.model.settings import Domain, SplitOptions, SplitRules
 from jtrace.model.window import EnergyReading, Span
 
@@ -175,5 +176,43 @@ def test_carbon_follows_the_joules_and_their_basis():
         pytest.approx(0.8),
         None,
     )
-    assert "~400 mg target, ~800 mg in all" in render_table(report, "app", 100)
+    assert "~400 mg target, of ~800 mg" in render_table(report, "app", 100)
     assert "co2e_g" not in to_dict(report_of(setup(), window(0, 1)))["total"]
+
+
+class TestCountersThatFail:
+    def test_one_that_stops_gets_a_note_and_then_null(self):
+        trace = list(steps(setup(PACKAGE), [window(0, 1, joules=20), window(1, 2, joules=0)]))
+        whole, last = Rollup(setup(PACKAGE)), Rollup(setup(PACKAGE))
+        for step in trace:
+            whole.add(step)
+        last.add(trace[-1])
+        assert "stood still for the last 1.0 s: the joules are too low" in whole.report().notes[0]
+        assert last.report().energy.machine_j is last.report().energy.domains[0].joules is None
+
+    def test_dead_dram_is_absent(self):
+        report = report_of(setup(PACKAGE, DRAM), window(0, 1, readings=both(20, 0)))
+        assert report.energy.domains == (("package-0", 20, True), ("package-0/dram", None, False))
+        assert "package-0/dram never moved" in report.notes[0]
+
+    def test_dram_alone_is_no_sensor(self):
+        assert report_of(setup(PACKAGE, DRAM), window(0, 1, readings=both(0, 4))).is_estimated
+
+    def test_the_good_one_still_shows(self):
+        readings = EnergyReading(PACKAGE.name, 20_000_000), EnergyReading(DRAM.name, None)
+        report = report_of(setup(PACKAGE, DRAM), window(0, 1, readings=readings))
+        assert "Energy: unknown, but for package-0 20.0 J." in render_table(report, "app", 100)
+        assert "package-0/dram could not be read" in report.notes[0]
+
+
+def test_an_idle_figure_above_all_that_was_drawn_gets_a_note():
+    report = report_of(with_options(PACKAGE, idle_w=35), *at_loads((1, 24)))
+    assert (report.total.energy_j, report.energy.idle_j) == (0, 24)
+    assert "35.0 W, is more than the 24.0 W" in report.notes[0]
+
+
+def test_the_gpus_carbon_is_shown_too():
+    report = report_of(with_options(carbon_g_per_kwh=360), window(0, 1, account(1, 1)))
+    report = report._replace(total=report.total._replace(gpu_energy_j=20_000))
+    assert "GPUs: 2.00 g more" in render_table(report, "app", 100)
+    assert to_dict(report)["total"]["gpu_co2e_g"] == pytest.approx(2)

@@ -110,3 +110,14 @@ def test_rows_are_bounded(monkeypatch):
     monkeypatch.setattr(reader, "MAX_ROWS", 3)
     with pytest.raises(JtraceError, match="over 3 rows"):
         read("1706792400,1\n" * 5)
+
+
+def test_a_unit_that_is_run_into_the_heading():
+    assert read("time,powerKW\n1706792400,0.1\n1706792401,0.2") == [(0, 100), (1, 200)]
+
+
+def test_a_log_of_several_devices_is_refused():
+    rows = "".join(f"{START_S + t},pc,100\n{START_S + t}.1,fridge,10\n" for t in range(3))
+    with pytest.raises(JtraceError, match="'fridge' and 'pc'"):
+        read("time,device,watts\n" + rows)
+    assert len(read("time,device,watts\n" + rows.replace("fridge", "pc"))) == 6

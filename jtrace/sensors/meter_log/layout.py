@@ -21,6 +21,10 @@ _MAX_LISTED = 6
 
 _UNIT = re.compile(rf"(?<![A-Za-z])({'|'.join(WATTS_BY_UNIT)}|mw)(?![A-Za-z])")
 _POWER = re.compile(r"power|watt|leistung|puissance|potenc", re.IGNORECASE)
+_DEVICE = re.compile(
+    r"(device|meter|channel|sensor|plug|outlet|entity|host|ger(ä|ae)t)[ _-]?(id|name)?|name|id",
+    re.IGNORECASE,
+)
 _NOT_POWER = re.compile(
     r"factor|faktor|apparent|reactive|schein|blind|energ|volt|current|amp|joule|hour|temp|freq"
     r"|limit|(?<![a-z])(?:[mk]?wh|k?var?|m?[va]|k?j|hz)(?![a-z])",
@@ -154,8 +158,20 @@ class Layout:
             cause += f", among {self._listed(others)}"
         raise JtraceError(cause, "choose one by its name or number with --meter-field")
 
+    def require_one_meter(self) -> None:
+        for column, heading in enumerate(self.headings):
+            names = {row.at(column) for row in self.sample} - {"", heading}
+            if _DEVICE.fullmatch(heading) and 1 < len(names) <= len(self.sample) / 2:
+                first, second, *_ = map(brief, sorted(names))
+                raise JtraceError(
+                    f"its rows are of several meters: the column {self._label(column)} has {first} "
+                    f"and {second}",
+                    "keep the rows of one",
+                )
+
     def watts_per_unit(self, column: int) -> float:
-        heading = self.headings[column]
+        # A unit may be run into the name, as in powerKW.
+        heading = re.sub(r"(?i)(power|load|draw)([mk]?wh?)\b", r"\1 \2", self.headings[column])
         if re.search(r"(?<![a-z])[mk]?wh(?![a-z])|joule|watt.?hour", heading, re.IGNORECASE):
             raise JtraceError(
                 f"the column {self._label(column)} holds energy, not power",

@@ -38,6 +38,7 @@ def _cells(
 
 def _readings(text: str, options: LogOptions, trace_ns: range) -> list[MeterReading]:
     layout = Layout(text)
+    layout.require_one_meter()
     time_columns = layout.time_columns(options.time_field)
     power_column = layout.power_column(options.field)
     scale = options.scale or layout.watts_per_unit(power_column)
