@@ -249,8 +249,15 @@ int on_exit(u64 *args)
 		return 0;
 	begin_writing(known, cpu);
 	if (known->key.zone) {
-		charge_current(known, task, cpu);
-		abandon_all_zones(known, task, known->charged_ns, known->half);
+		u64 now_ns = bpf_ktime_get_ns();
+
+		/* Less than a whole charge, of which each copy takes 10 ms to load. The last switch makes one. */
+		if (known->edges_seen == ONCE(state.edges_published)) {
+			credit_counters(known, cpu);
+			observe_usage(known, task, runtime_now(known, task, cpu, now_ns));
+			book(known, WHOLE_SHARE);
+		}
+		abandon_all_zones(known, task, now_ns, known->half);
 	}
 	struct mm_struct *mm = task->mm;
 	if (mm)
@@ -323,7 +330,7 @@ int end_open_zones(struct bpf_iter__task *iterator)
 SEC("raw_tp")
 int begin_trial(void *args)
 {
-	struct task_state *known = known_or_adopted(bpf_get_current_task_btf());
+	struct task_state *known = known_task(bpf_get_current_task_btf());
 
 	if (known)
 		known->in_target = 1;

@@ -10,7 +10,6 @@ from jtrace.model.calibration import Calibration, Hardware
 from jtrace.model.settings import Settings, Setup, SplitRules
 from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.sensors.protocol import EnergySensor
-from jtrace.store import calibration as profiles
 from jtrace.target.user import invoking_user
 
 
@@ -34,8 +33,19 @@ def hardware_of(setup: Setup) -> Hardware:
 
 
 def stored_profile_path() -> str:
-    user = invoking_user(os.environ)
-    return profiles.default_path(user.variables.get("HOME") if user else None)
+    """Under sudo, the invoking user's."""
+    state = os.environ.get("XDG_STATE_HOME", "")
+    if not os.path.isabs(state):
+        user = invoking_user(os.environ)
+        home = user.variables.get("HOME") if user else None
+        state = os.path.join(home or os.path.expanduser("~"), ".local", "state")
+    return os.path.join(state, "jtrace", "calibration.json")
+
+
+def _load(path: str) -> Calibration:
+    from jtrace.store.calibration import load  # on use: it brings in json
+
+    return load(path)
 
 
 def _fits(calibration: Calibration, hardware: Hardware) -> bool:
@@ -49,7 +59,7 @@ def _fits(calibration: Calibration, hardware: Hardware) -> bool:
 
 
 def _named_profile(path: str, hardware: Hardware) -> tuple[Calibration, list[str]]:
-    calibration = profiles.load(path)
+    calibration = _load(path)
     if hardware.domains and set(hardware.domains) != set(calibration.hardware.domains):
         raise JtraceError(
             f"the profile {path!r} is for {', '.join(calibration.hardware.domains)}, and this "
@@ -68,7 +78,7 @@ def _stored_profile(path: str, hardware: Hardware) -> tuple[Calibration | None, 
     if not os.path.lexists(path):
         return None, []
     try:
-        calibration = profiles.load(path)
+        calibration = _load(path)
     except JtraceError as error:
         return None, [f"The stored calibration is not used: {error}."]
     if _fits(calibration, hardware):

@@ -16,8 +16,8 @@ from jtrace.kernel import topology
 from jtrace.model.attribute import State, attribute
 from jtrace.model.estimate import choose_power_model
 from jtrace.model.gpu_slice import GpuSlice
-from jtrace.model.rollup import Step
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, Setup
+from jtrace.model.step import Step
 from jtrace.model.window import START_PHASE, UNKNOWN, Window
 from jtrace.sensors.gauge_set import GaugeSet
 from jtrace.sensors.gpu.gpu_set import GpuSet

@@ -11,8 +11,9 @@ from jtrace.errors import JtraceError
 from jtrace.model.activity_log import ActivityLog
 from jtrace.model.occurrences import OccurrenceLog
 from jtrace.model.report import Report
-from jtrace.model.rollup import Rollup, Step
+from jtrace.model.rollup import Rollup
 from jtrace.model.settings import Setup
+from jtrace.model.step import Step
 from jtrace.model.text import decode_path
 from jtrace.target.protocol import Target
 from jtrace.target.running import RunningCgroup, RunningProcess

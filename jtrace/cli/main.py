@@ -1,41 +1,34 @@
 """Choosing the command, and turning a failure into one line."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from jtrace import __version__
-from jtrace.cli import (
-    attach,
-    calibrate,
-    demo,
-    doctor,
-    include_dir,
-    probes,
-    report,
-    run,
-    top,
-    verify,
-)
 from jtrace.cli.output import say
 from jtrace.errors import JtraceError, LaunchError, UsageError
 from jtrace.model.text import printable
 
-_COMMANDS = {
-    "run": run,
-    "attach": attach,
-    "top": top,
-    "report": report,
-    "probes": probes,
-    "calibrate": calibrate,
-    "verify": verify,
-    "doctor": doctor,
-    "demo": demo,
-    "include-dir": include_dir,
-}
+_COMMANDS = (
+    "run",
+    "attach",
+    "top",
+    "report",
+    "probes",
+    "calibrate",
+    "verify",
+    "doctor",
+    "demo",
+    "include-dir",
+)
+# Starting up makes many objects and no garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 _EXAMPLES = """\
 examples:
@@ -57,7 +50,12 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(message, f"see `{self.prog} --help`")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def _command(name: str) -> ModuleType:
+    return import_module(f"jtrace.cli.{name.replace('-', '_')}")
+
+
+def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
+    """If `wanted` is a command, the others are not loaded."""
     parser = _Parser(
         prog="jtrace",
         description="Which process, container and phase used the joules and the cycles.",
@@ -65,7 +63,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"jtrace {__version__}")
     commands = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        module = _command(name)
         summary = module.SUMMARY
         description = f"{summary[0].upper()}{summary[1:]}."
         command = commands.add_parser(
@@ -80,13 +79,13 @@ def _fail(message: object, exit_code: int) -> int:
     return exit_code
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _execute(words: Sequence[str]) -> int:
     failure_code = 1
     try:
-        arguments = build_parser().parse_args(argv)
+        arguments = build_parser(next(iter(words), None)).parse_args(words)
         if arguments.name == "run":
             failure_code = 125  # so that it is not taken for the command's own
-        return int(_COMMANDS[arguments.name].execute(arguments))
+        return int(_command(arguments.name).execute(arguments))
     except UsageError as error:
         return _fail(error, 2)
     except LaunchError as error:
@@ -105,3 +104,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(
             f"{error}; `jtrace doctor` may say why, and JTRACE_DEBUG=1 shows where", failure_code
         )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    exit_code = _execute(sys.argv[1:] if argv is None else argv)
+    gc.freeze()  # spares the exit a last collection
+    return exit_code

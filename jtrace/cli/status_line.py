@@ -5,8 +5,9 @@ import sys
 from jtrace.cli.output import say, terminal_columns
 from jtrace.export import units
 from jtrace.export.cells import shorten
-from jtrace.model.rollup import Rollup, Step
+from jtrace.model.rollup import Rollup
 from jtrace.model.settings import Setup
+from jtrace.model.step import Step
 
 _REFRESH_NS = 200_000_000
 _CLEAR_LINE = "\r\x1b[K"

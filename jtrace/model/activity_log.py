@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from jtrace.model.attribute import MAX_WAIT_NS
 from jtrace.model.gauges import BUSY_TICKS_PREFIX, CELSIUS_PREFIX, IDLE_TICKS_PREFIX, RAM_USED
 from jtrace.model.gpu_activity import GpuActivity
-from jtrace.model.rollup import Step
 from jtrace.model.series import Series
 from jtrace.model.settings import Setup
+from jtrace.model.step import Step
 from jtrace.model.wall_log import WallLog
 
 # Past this many readings of one thing, intervals are joined in pairs.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from jtrace.model.attribute import MAX_WAIT_NS
 from jtrace.model.gauges import TARGET_LEVELS
 from jtrace.model.gpu_gauges import add_gpu_gauges
-from jtrace.model.rollup import Step
 from jtrace.model.series import Level, Series
+from jtrace.model.step import Step
 
 MEASURED_UJ = "measured_uj"
 ESTIMATED_UJ = "estimated_uj"

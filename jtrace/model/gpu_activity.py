@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jtrace.model.gpus import Gpu
-from jtrace.model.rollup import Step
 from jtrace.model.series import Series
+from jtrace.model.step import Step
 
 
 class GpuInterval(NamedTuple):

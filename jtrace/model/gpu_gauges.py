@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from jtrace.model.rollup import Step
 from jtrace.model.series import Series
+from jtrace.model.step import Step
 
 BOARD_UJ = "gpu_board_uj"
 TARGET_UJ = "gpu_target_uj"

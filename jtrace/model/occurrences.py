@@ -8,9 +8,9 @@ from jtrace.model.attribute import Row
 from jtrace.model.gauge_shares import GaugeHistory, GaugeShares, Stay
 from jtrace.model.gpus import Gpu
 from jtrace.model.report import Metrics
-from jtrace.model.rollup import Step
 from jtrace.model.series import Level
 from jtrace.model.settings import Setup
+from jtrace.model.step import Step
 from jtrace.model.tally import Basis, Tally
 from jtrace.model.window import Window
 

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from jtrace.model.attribute import Attribution
 from jtrace.model.conditions import Conditions
@@ -13,6 +12,7 @@ from jtrace.model.phase_table import PhaseTable
 from jtrace.model.process_table import ProcessTable
 from jtrace.model.report import CgroupRow, Metrics, Report, ZoneRow
 from jtrace.model.settings import Setup
+from jtrace.model.step import Step
 from jtrace.model.tally import Tally
 from jtrace.model.timeline import Timeline, slots_of
 from jtrace.model.window import OTHER, Window
@@ -45,14 +45,6 @@ _LOSS_NOTES = {
     ),
     "tokens": "Tokens came too fast, and some were dropped.",
 }
-
-
-class Step(NamedTuple):
-    """One turn of the tracing loop."""
-
-    window: Window
-    attribution: Attribution
-    ends_interval: bool = False
 
 
 class Rollup:

@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from fractions import Fraction
 
 from jtrace.kernel.perf_events import Encoding, open_on_cpu
 from jtrace.kernel.topology import describe_cpu, parse_ranges, read_text
@@ -23,15 +22,15 @@ _PARTS = {
 _PLATFORM_EVENT = "energy-psys"
 
 
-def _event(pmu: str, name: str) -> tuple[Encoding, Fraction] | None:
+def _event(pmu: str, name: str) -> tuple[Encoding, float] | None:
     """Also gives the microjoules in one count."""
     kind, terms, scale = (
         read_text(f"{pmu}/{file}") for file in ("type", f"events/{name}", f"events/{name}.scale")
     )
     try:
         config = int((terms or "").removeprefix("event="), 0)
-        return Encoding(int(kind or ""), config), Fraction(scale or "") * 1_000_000
-    except (ValueError, ZeroDivisionError):
+        return Encoding(int(kind or ""), config), float(scale or "") * 1_000_000
+    except ValueError:
         return None
 
 
@@ -53,7 +52,7 @@ def _wanted(sysfs: str, pmu: str) -> Iterator[tuple[Domain, str, int]]:
 
 
 class _Counter:
-    def __init__(self, domain: Domain, fd: int, count_uj: Fraction) -> None:
+    def __init__(self, domain: Domain, fd: int, count_uj: float) -> None:
         self.domain = domain
         self._fd = fd
         self._count_uj = count_uj
@@ -63,7 +62,7 @@ class _Counter:
     def read(self, now_ns: int) -> EnergyReading:
         try:
             total_uj = int(int.from_bytes(os.read(self._fd, 8), "little") * self._count_uj)
-        except OSError:
+        except (OSError, OverflowError, ValueError):  # or its scale is no finite number
             return self._steps.advance(None, now_ns)
         return self._steps.advance(total_uj, now_ns)
 

@@ -15,14 +15,6 @@ _MAX_NUMBER = 1e6
 _REMEDY = "make a new one with `jtrace calibrate`"
 
 
-def default_path(home: str | None = None) -> str:
-    """`home` is the invoking user's, under sudo."""
-    state = os.environ.get("XDG_STATE_HOME", "")
-    if not os.path.isabs(state):
-        state = os.path.join(home or os.path.expanduser("~"), ".local", "state")
-    return os.path.join(state, "jtrace", "calibration.json")
-
-
 def render(calibration: Calibration) -> str:
     fields = calibration._asdict() | {"hardware": calibration.hardware._asdict()}
     return json.dumps({"format": FORMAT, "version": VERSION, **fields}, indent=1) + "\n"

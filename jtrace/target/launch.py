@@ -12,7 +12,6 @@ from jtrace.model.settings import Scope
 from jtrace.target.hold import Hold
 from jtrace.target.protocol import Target
 from jtrace.target.running import has_exited
-from jtrace.target.token_relay import TokenRelay
 from jtrace.target.user import User
 
 
@@ -64,6 +63,8 @@ class LaunchedCommand(Target):
         self._has_begun = False
         environment = {**environment, **(user.variables if user else {})}
         if token_pattern is not None:
+            from jtrace.target.token_relay import TokenRelay
+
             self.tokens = TokenRelay(token_pattern, user)
             environment |= self.tokens.variables() if hold else {}
         if hold:

@@ -1,8 +1,12 @@
 """What the tracing loop needs to know about the thing that it traces."""
 
+from typing import TYPE_CHECKING
+
 from jtrace.model.settings import Scope
 from jtrace.target.hold import Hold
-from jtrace.target.token_relay import TokenRelay
+
+if TYPE_CHECKING:
+    from jtrace.target.token_relay import TokenRelay
 
 
 class Target:
@@ -13,7 +17,7 @@ class Target:
     exit_fd: int | None = None
     """Becomes readable when the target has ended."""
     hold: Hold | None = None
-    tokens: TokenRelay | None = None
+    tokens: "TokenRelay | None" = None
     program: str | None = None
     """A file to probe before the target begins."""
     notes: tuple[str, ...] = ()

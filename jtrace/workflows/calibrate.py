@@ -11,8 +11,8 @@ from jtrace.energy_setup import hardware_of
 from jtrace.errors import JtraceError
 from jtrace.kernel import topology
 from jtrace.model.calibration import Calibration, fit_core_weights, fit_smt_weight
-from jtrace.model.rollup import Step
 from jtrace.model.settings import Settings, Setup, SplitOptions
+from jtrace.model.step import Step
 from jtrace.model.weights import scaled_count, split_event
 from jtrace.target.protocol import Target
 from jtrace.tracer import Interrupt, Tracer

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from jtrace.model.feed import Snapshot
 from jtrace.model.report import Report
-from jtrace.model.rollup import Rollup, Step
+from jtrace.model.rollup import Rollup
 from jtrace.model.settings import Setup
+from jtrace.model.step import Step
 from jtrace.tracer import Tracer
 
 # So that a view has figures to show at once.

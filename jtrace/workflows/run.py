@@ -1,17 +1,22 @@
 """Tracing a command from its exec to its exit."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from importlib import import_module
 
 from jtrace.kernel.signals import SignalFile
 from jtrace.model.report import Report
-from jtrace.model.rollup import Rollup, Step
 from jtrace.model.settings import Settings, Setup
+from jtrace.model.step import Step
 from jtrace.target.handoff import handoff_notes
 from jtrace.target.launch import LaunchedCommand
 from jtrace.target.user import User
 from jtrace.tracer import Tracer
 from jtrace.workflows.signals import FORWARDED_SIGNALS, ForwardSignals
+
+# Any sooner, imports would only take turns with the Python that leads up to the load.
+_LOAD_BEGINS_S = 0.03
 
 
 def _notes(command: Sequence[str], root_pid: int, report: Report) -> list[str]:
@@ -22,6 +27,12 @@ def _notes(command: Sequence[str], root_pid: int, report: Report) -> list[str]:
             f"exited. To follow one: sudo jtrace attach --pid {left[0].pid}"
         )
     return notes
+
+
+def _import_what_reports_need() -> None:
+    """Done while the kernel verifies the BPF programs, it adds nothing to the start-up time."""
+    for name in ("model.rollup", "export.table", "export.json_report"):
+        import_module(f"jtrace.{name}")
 
 
 @contextmanager
@@ -47,7 +58,12 @@ def trace_command(
             hold_every_file=bool(settings.usdt_zones or settings.function_zones),
             token_pattern=token_pattern,
         )
+        importing = threading.Timer(_LOAD_BEGINS_S, _import_what_reports_need)
+        importing.start()
         with closing(target), closing(Tracer(settings, target)) as tracer:
+            importing.join()
+            from jtrace.model.rollup import Rollup
+
             rollup = Rollup(tracer.setup)
             for steps in (tracer.warm_up(), tracer.steps(ForwardSignals(signals, target))):
                 for step in steps:

@@ -84,7 +84,9 @@ def test_a_neighbour_changes_nothing_with_idle_given(sysfs, plain_actor):
 
 @when_quiet
 def test_nor_with_idle_learnt_though_the_neighbour_never_rests(sysfs, plain_actor):
-    alone, beside = alone_and_beside(plain_actor)
+    # The simulation sees load in steps of 10 ms, which is a few percent of the sample of idle.
+    runs = zip(*(alone_and_beside(plain_actor) for _ in range(3)), strict=True)
+    alone, beside = (sorted(each, key=lambda r: r["total"]["energy_j"])[1] for each in runs)
     assert_fair(alone, beside)
     assert beside["energy"]["idle_source"] == "extrapolated"
 

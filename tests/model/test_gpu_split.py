@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from jtrace.model.attribute import State, attribute
 from jtrace.model.gpu_split import GpuState, split_gpus
 from jtrace.model.gpus import Gpu, GpuReading, GpuUse
-from jtrace.model.rollup import Rollup, Step
+from jtrace.model.rollup import Rollup
+from jtrace.model.step import Step
 from jtrace.model.window import Span
 
 from support.windows import SECOND, account, setup, window

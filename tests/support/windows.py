@@ -2,8 +2,9 @@
 
 from jtrace.model.attribute import State, attribute
 from jtrace.model.estimate import PowerModel
-from jtrace.model.rollup import Rollup, Step
+from jtrace.model.rollup import Rollup
 from jtrace.model.settings import Domain, Host, Setup
+from jtrace.model.step import Step
 from jtrace.model.window import Account, Background, EnergyReading, Process, Usage, Window
 
 SECOND = 1_000_000_000

@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from jtrace.collect.bpf.cgroup_paths import CgroupPaths
 from jtrace.collect.bpf.counters import CpuCounters, choose_events
 from jtrace.collect.bpf.given_zones import GivenZones
-from jtrace.collect.bpf.injected_phases import TokenInjector, inject_phases_under_way
 from jtrace.collect.bpf.ledger import Fields, Ledger
 from jtrace.collect.bpf.marker_watcher import MarkerWatcher
 from jtrace.collect.bpf.names import PhaseNames
@@ -111,6 +110,8 @@ class BpfCollector:
                 raise given_zones.refusals[0]
             self._tokens = None
             if target.tokens:
+                from jtrace.collect.bpf.injected_phases import TokenInjector
+
                 self._tokens = TokenInjector(self._ledger, self._phase_names, target.tokens)
                 cleanup.callback(self._tokens.close)
             if target.scope.kind != "launched" and self._watcher.phase_record_offsets:
@@ -118,6 +119,8 @@ class BpfCollector:
             self._cleanup = cleanup.pop_all()
 
     def _inject_phases_under_way(self, scope: Scope) -> None:
+        from jtrace.collect.bpf.injected_phases import inject_phases_under_way
+
         process_by_pid = {pid: process for (process, *_, pid, _), _ in self._census if pid}
         offsets = self._watcher.phase_record_offsets
         self._notes += inject_phases_under_way(
