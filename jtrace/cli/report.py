@@ -7,6 +7,7 @@ from contextlib import closing
 from jtrace.cli.options import MAX_DURATION_S, seconds_between
 from jtrace.cli.output import OutputFile, terminal_columns
 from jtrace.errors import UsageError
+from jtrace.export.formats import FORMATS
 from jtrace.model.text import decode_path
 from jtrace.workflows.config import parse_config
 
@@ -21,7 +22,7 @@ examples:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="what --json wrote (- is standard input)")
     parser.add_argument(
-        "--format", choices=("table", "json"), default="table", help="(default: table)"
+        "--format", choices=("table", "json", *FORMATS), default="table", help="(default: table)"
     )
     log = parser.add_argument_group("a wall meter's log")
     log.add_argument("--meter-log", metavar="FILE", help="a CSV file of times and watts")
@@ -77,6 +78,8 @@ def execute(arguments: argparse.Namespace) -> int:
         report = join_meter_log(report, arguments.meter_log, options)
     if arguments.format == "json":
         text = json.dumps(stored.document_with(report)) + "\n"
+    elif arguments.format in FORMATS:
+        text = FORMATS[arguments.format].render(report, decode_path(arguments.file))
     else:
         text = render_table(report, decode_path(arguments.file), terminal_columns(sys.stdout))
     with closing(OutputFile("-", None)) as output:

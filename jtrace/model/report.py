@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from jtrace.model.gpus import GpuRow, PhaseGpu
+from jtrace.model.history_rows import Stretch
 from jtrace.model.meters import MeterRow, Slot
 from jtrace.model.series import Level
 from jtrace.model.settings import Host
@@ -141,6 +142,7 @@ class Report(NamedTuple):
     timeline: tuple[Slot, ...] = ()
     """When each phase ran, counted from the start."""
     gpus: tuple[GpuRow, ...] = ()
+    history: tuple[Stretch, ...] = ()
 
     @property
     def is_estimated(self) -> bool:

@@ -7,6 +7,7 @@ from jtrace.model.attribute import Attribution
 from jtrace.model.conditions import Conditions
 from jtrace.model.energy_table import EnergyTable
 from jtrace.model.gpu_table import GpuTable
+from jtrace.model.history import History
 from jtrace.model.meter_table import MeterTable, coverage_notes
 from jtrace.model.phase_table import PhaseTable
 from jtrace.model.process_table import ProcessTable
@@ -50,7 +51,7 @@ _LOSS_NOTES = {
 class Rollup:
     """With `list_sleepers`, processes that were there at the start are listed even if idle."""
 
-    def __init__(self, setup: Setup, *, list_sleepers: bool = False) -> None:
+    def __init__(self, setup: Setup, *, list_sleepers: bool = False, detail: int = 1) -> None:
         self._setup = setup
         self._list_sleepers = list_sleepers
         self._total = Tally()
@@ -60,7 +61,8 @@ class Rollup:
         self._cgroups: defaultdict[str, Tally] = defaultdict(Tally)
         self._energy = EnergyTable(setup)
         self._gpus = GpuTable(setup.gpus)
-        self._timeline = Timeline()
+        self._timeline = Timeline(detail)
+        self._history = History(setup, detail)
         self._meters = MeterTable()
         self._conditions = Conditions()
         self._lost = Counter(dict.fromkeys(_LOSS_NOTES, 0))
@@ -90,6 +92,7 @@ class Rollup:
         self._meters.add(window.meters, slots)
         self._conditions.add(window)
         self._add_gpus(window, attribution)
+        self._history.add(window, attribution, sum(a.usage.cpu_ns for a in window.accounts))
         for row in attribution.rows:
             tally = Tally.of(row)
             self._total.add(tally)
@@ -174,4 +177,5 @@ class Rollup:
             cpu_frequency_hz=self._conditions.cpu_frequency_hz(),
             timeline=timeline,
             gpus=self._gpus.rows(),
+            history=self._history.stretches(basis, start_ns),
         )

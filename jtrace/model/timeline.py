@@ -58,10 +58,10 @@ def _joined(slots: Sequence[Slot]) -> Slot:
 class Timeline:
     """Once it is full, brief neighbours join: wall times stay whole, but their order is lost."""
 
-    def __init__(self) -> None:
+    def __init__(self, detail: int = 1) -> None:
         self._slots: list[Slot] = []
         self._cells = 0
-        self._max_cells = MAX_CELLS
+        self._max_cells = MAX_CELLS * detail
 
     def extend(self, slots: Iterable[Slot]) -> None:
         for slot in slots:
@@ -77,7 +77,7 @@ class Timeline:
 
     def _coarsen(self) -> None:
         phases = {phase for slot in self._slots for phase in slot.wall_ns}
-        self._max_cells = max(MAX_CELLS, _MIN_CELLS_PER_PHASE * len(phases))
+        self._max_cells = max(self._max_cells, _MIN_CELLS_PER_PHASE * len(phases))
         span_ns = self._slots[-1].end_ns - self._slots[0].begin_ns
         grain_ns = max(_FIRST_GRAIN_NS, span_ns // self._max_cells)
         while self._cells > self._max_cells // 2:
