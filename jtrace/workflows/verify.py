@@ -21,6 +21,7 @@ os.sched_setaffinity(0, {int(sys.argv[1])})
 while time.process_time() < float(sys.argv[2]):
     sum(range(10_000))
 """
+_TRIES_FOR_QUIET = 3
 _PERF_EVENT = "power/energy-pkg/"
 
 
@@ -83,8 +84,11 @@ def verify(settings: Settings, cpu_s: float) -> Iterator[Check | Report]:
     neighbours = ([cpu for cpu in others if cpu != sibling] or others or [own])[:1]
     burner = [sys.executable, "-I", "-S", "-c", _BURNER, str(own), str(cpu_s)]
 
-    alone = _trace(burner, settings)
-    if not alone.energy or alone.energy.idle_source not in ("quiet", "calibration"):
+    for _ in range(_TRIES_FOR_QUIET):
+        alone = _trace(burner, settings)
+        if alone.energy and alone.energy.idle_source in ("quiet", "calibration"):
+            break
+    else:
         raise JtraceError(
             "other work is running, so the run alone is no reference",
             "try at a quiet time; `jtrace top` shows what is running",

@@ -167,6 +167,7 @@ def test_verify_prints_a_table(sysfs):
     assert "energy-pkg" in result.stdout
 
 
+@when_quiet
 def test_verify_compares_with_what_perf_prints(tmp_path, monkeypatch):
     lines = (
         "# started\\n\\n8.00;Joules;power/energy-pkg/;1;100;;\\n500000000;ns;duration_time;1;100;;"
@@ -174,9 +175,10 @@ def test_verify_compares_with_what_perf_prints(tmp_path, monkeypatch):
     (tmp_path / "perf").write_text(f'#!/bin/sh\nprintf "{lines}" >"$5"; shift 8; exec "$@"\n')
     (tmp_path / "perf").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    with drawing(Zone(tmp_path, "intel-rapl:0", "package-0"), lambda: 20):
-        table = jtrace("verify", "--sysfs", tmp_path, "--duration", "0.5").stdout
-    ours_w = float(re.search(r"\| ([\d.]+) W \| 16.00 W \|", table)[1])
+    with drawing(Zone(tmp_path, "intel-rapl:0", "package-0"), lambda: 20, step_s=0.02):
+        result = jtrace("verify", "--sysfs", tmp_path, "--duration", "0.5")
+    assert result.returncode == 0, result.stderr
+    ours_w = float(re.search(r"\| ([\d.]+) W \| 16.00 W \|", result.stdout)[1])
     assert ours_w == pytest.approx(20, rel=0.1)
 
 

@@ -54,7 +54,8 @@ def test_joules_are_exact_and_add_up_in_every_window(start_uj, trace):
         assert idle + target + others + unattributed == sum(drawn_uj)
         assert min(idle, target, others, unattributed) >= 0
         assert sum(row.measured_uj for row in step.attribution.rows) == target
-    if total_uj := sum(sum(drawn_uj) for _, drawn_uj, _, _ in trace):
+    total_uj = sum(sum(drawn_uj) for _, drawn_uj, _, _ in trace)
+    if total_uj > sum(dram_uj for _, (_, dram_uj, _), _, _ in trace):  # DRAM alone is no sensor
         assert report_of(setup(*sensor.domains), *windows).energy.machine_j == total_uj / 1e6
 
 

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 REAL_RANGE_UJ = 262_143_328_850
 
@@ -28,13 +28,13 @@ class Zone:
 
 
 @contextmanager
-def drawing(zone, watts):
+def drawing(zone, watts, step_s=0.005):
     """Moves the counter live, at whatever `watts()` says."""
     stop = threading.Event()
 
     def draw():
         last = time.monotonic()
-        while not stop.wait(0.005):
+        while not stop.wait(step_s):
             now = time.monotonic()
             zone.add(round(watts() * (now - last) * 1e6))
             last = now
@@ -49,7 +49,10 @@ def drawing(zone, watts):
 
 
 def busy_cpu_s():
-    """By the kernel's table of CPU times, which jtrace's split does not use."""
+    """By the kernel's own sums, which jtrace's split does not use."""
+    with suppress(OSError), open("/sys/fs/cgroup/cpuacct/cpuacct.usage") as file:
+        return int(file.read()) / 1e9
+    # This moves in steps of 10 ms.
     with open("/proc/stat") as file:
         user, nice, system, _, _, irq, softirq = map(int, file.readline().split()[1:8])
     return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
