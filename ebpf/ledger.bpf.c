@@ -107,6 +107,10 @@ int flush(struct flush_request *request)
 	state.window_start_ns = request->window_end_ns;
 	if (request->is_last)
 		state.zones_ended_ns = request->window_end_ns;
+	state.opened_process = request->opened_process;
+	if (state.zones_for != request->zones_for && state.zones_for)
+		state.zones_round++;
+	state.zones_for = request->zones_for;
 	cpu->cpu_class = request->cpu_class;
 	cpu->sibling = request->sibling;
 	set_busy(task->pid != 0, bpf_ktime_get_ns()); /* for a CPU that has not switched yet */
@@ -207,6 +211,7 @@ int on_exec(u64 *args)
 	charge_current(known, task, cpu);
 	abandon_all_zones(known, task, known->charged_ns, known->half);
 	known->may_have_missed_begins = 0;
+	known->thread = known->key.pid;
 	if (is_root) {
 		known->in_target = 1;
 		state.root_key = known->key;
@@ -335,6 +340,7 @@ int begin_trial(void *args)
 	if (known)
 		known->in_target = 1;
 	state.zones_ended_ns = 0;
+	state.zones_for = EVERY_PROCESS;
 	return 0;
 }
 

@@ -31,6 +31,9 @@ struct literal {
 struct task_state {
 	struct account_key key;
 	u64 leader; /* address of the thread that names the process; 0 once it may be gone */
+	u64 parent; /* of the process */
+	u64 thread;
+	u64 zones_round;
 	u64 css_set;
 	u64 charged_ns;
 	u64 estimated_ns; /* when the run time was last estimated, and as what */
@@ -84,6 +87,7 @@ struct marker_call {
 };
 
 struct cpu_state {
+	u64 busy_ns; /* first, for user space to find */
 	/* The last moment at which the running task's run time was known exactly. */
 	u64 anchor_ns;
 	u64 anchor_runtime_ns;

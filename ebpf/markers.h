@@ -186,16 +186,31 @@ INLINE void on_phase_marker(void *registers, struct marker *marker, struct task_
 	end_writing(known, cpu);
 }
 
+INLINE void forget_stale_zones(struct task_state *known, struct zone_stack *stack)
+{
+	u64 round = ONCE(state.zones_round), is_fresh = mask_if_equal(known->zones_round, round);
+
+	stack->depth &= is_fresh;
+	stack->too_deep &= is_fresh;
+	known->key.zone &= is_fresh;
+	known->may_have_missed_begins |= ~is_fresh & 1;
+	known->zones_round = round;
+}
+
 INLINE void on_zone_marker(void *registers, struct marker *marker, struct task_state *known,
 			   struct task_struct *task, struct cpu_state *cpu, const int may_sleep)
 {
+	if (state.zones_for != EVERY_PROCESS && state.zones_for != known->key.process)
+		return;
 	struct zone_stack *stack = bpf_task_storage_get(&zone_stacks, task, NULL, STORAGE_CREATE);
-	struct marker_call call = { .process = known->key.process, .may_have_missed_begins = known->may_have_missed_begins };
 
 	if (!stack) {
 		count_loss(LOST_ZONE_SPANS);
 		return;
 	}
+	forget_stale_zones(known, stack);
+	struct marker_call call = { .process = known->key.process, .may_have_missed_begins = known->may_have_missed_begins };
+
 	read_token(registers, marker, &call, may_sleep);
 	if (marker->action == BEGIN_ZONE) {
 		struct open_zone *innermost = innermost_zone(stack);

@@ -13,16 +13,33 @@ INLINE u64 process_id(struct task_struct *task)
 	return PEEK(leader->start_time) + ((u64)PEEK(task->tgid) << 42);
 }
 
-/* The process's PID in the tracer's namespace; 0 if it has none there. */
-GLOBAL u32 visible_pid(u64 task_address)
+/* The thread's id in the tracer's namespace; 0 if it has none there. */
+GLOBAL u32 visible_thread(u64 task_address)
 {
-	struct task_struct *leader = PEEK(((struct task_struct *)task_address)->group_leader);
-	struct pid *pid = PEEK(leader->thread_pid);
+	struct pid *pid = PEEK(((struct task_struct *)task_address)->thread_pid);
 	struct upid *number = pid->numbers + state.pid_level;
 
 	if (PEEK(pid->level) < state.pid_level || (u64)PEEK(number->ns) != state.pid_namespace)
 		return 0;
 	return PEEK(number->nr);
+}
+
+INLINE u32 visible_pid(u64 task_address)
+{
+	return visible_thread((u64)PEEK(((struct task_struct *)task_address)->group_leader));
+}
+
+GLOBAL int identify_task(struct task_state *known, u64 task_address)
+{
+	struct task_struct *task = (void *)task_address;
+
+	if (!known)
+		return 0;
+	known->key.process = process_id(task);
+	known->key.pid = visible_pid(task_address);
+	known->thread = visible_thread(task_address);
+	known->parent = process_id(PEEK(task->real_parent));
+	return 0;
 }
 
 INLINE void learn_pid_namespace(struct task_struct *tracer)

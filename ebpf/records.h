@@ -32,6 +32,7 @@ enum reserved_phase { PHASE_START, PHASE_UNKNOWN, PHASE_OTHER, PHASE_UNMARKED };
 
 /* Set in the id of a v1 cgroup: each hierarchy numbers its cgroups from 1. */
 #define CGROUP_V1 (1ULL << 63)
+#define EVERY_PROCESS 1
 #define NO_SIBLING 0xffffffff
 #define NO_HIERARCHY (-1)
 
@@ -80,6 +81,7 @@ struct account_key {
 	u64 zone; /* the path of the innermost open zone, or 0 */
 	u32 pid;
 	u32 cpu_class;
+	u64 thread; /* its id while the process is open in a view, else 0 */
 };
 
 /* The maps hold only the totals in use. */
@@ -87,6 +89,7 @@ struct account {
 	char name[COMM_BYTES];
 	u64 named_ns;
 	u64 exited;
+	u64 parent;
 	u64 peak_rss_pages;
 	u64 marks;
 	u64 merged_wall_ns;
@@ -107,6 +110,9 @@ struct ledger_state {
 	u64 zone_paths;
 	u64 has_zones;
 	u64 notices;
+	u64 opened_process;
+	u64 zones_for; /* a process, EVERY_PROCESS, or 0 */
+	u64 zones_round; /* grows when that changes: zones that were open then may never be seen to end */
 	struct account_key root_key;
 	u64 pid_namespace;
 	u32 pid_level;
@@ -121,6 +127,8 @@ struct flush_request {
 	u64 reopened_counters;
 	u64 is_last;
 	u64 sibling; /* NO_SIBLING if it has none */
+	u64 opened_process;
+	u64 zones_for;
 };
 
 /* A printed token, a phase found under way, or the end of one whose process was already gone. */

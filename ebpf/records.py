@@ -13,6 +13,7 @@ FIRST_COUNTER = 8
 COUNTER_TOTALS = 3
 MAX_TOTALS = FIRST_COUNTER + COUNTER_TOTALS * MAX_COUNTERS
 CGROUP_V1 = 1 << 63
+EVERY_PROCESS = 1
 NO_SIBLING = 0xFFFFFFFF
 NO_HIERARCHY = -1
 NO_REGISTER = 0xFF
@@ -132,6 +133,7 @@ class AccountKey(Structure):
         ("zone", c_uint64),
         ("pid", c_uint32),
         ("cpu_class", c_uint32),
+        ("thread", c_uint64),
     )
 
 
@@ -140,6 +142,7 @@ class Account(Structure):
         ("name", c_char * COMM_BYTES),
         ("named_ns", c_uint64),
         ("exited", c_uint64),
+        ("parent", c_uint64),
         ("peak_rss_pages", c_uint64),
         ("marks", c_uint64),
         ("merged_wall_ns", c_uint64),
@@ -159,6 +162,9 @@ class LedgerState(Structure):
         ("zone_paths", c_uint64),
         ("has_zones", c_uint64),
         ("notices", c_uint64),
+        ("opened_process", c_uint64),
+        ("zones_for", c_uint64),
+        ("zones_round", c_uint64),
         ("root_key", AccountKey),
         ("pid_namespace", c_uint64),
         ("pid_level", c_uint32),
@@ -175,6 +181,8 @@ class FlushRequest(Structure):
         ("reopened_counters", c_uint64),
         ("is_last", c_uint64),
         ("sibling", c_uint64),
+        ("opened_process", c_uint64),
+        ("zones_for", c_uint64),
     )
 
 

@@ -94,8 +94,7 @@ INLINE struct task_state *create_task(struct task_struct *task)
 		count_loss(LOST_TASKS);
 		return NULL;
 	}
-	known->key.process = process_id(task);
-	known->key.pid = visible_pid(untracked(task));
+	identify_task(known, untracked(task));
 	known->known_peak_pages = task->signal->maxrss;
 	return known;
 }
@@ -157,13 +156,32 @@ INLINE void find_leader(struct task_state *known, struct task_struct *task)
 		known->leader = task->flags & PF_EXITING ? 0 : (u64)task->group_leader;
 }
 
+/* All ones if they are equal. Without a branch, which the verifier would have to walk. */
+INLINE u64 mask_if_equal(u64 ours, u64 theirs)
+{
+	u64 difference = ours ^ theirs, negated = -difference;
+
+	KEEP(negated);
+	return ((difference | negated) >> 63) - 1;
+}
+
+INLINE void follow_view(struct task_state *known)
+{
+	known->key.thread = known->thread & mask_if_equal(known->key.process, state.opened_process);
+	known->key.zone &= mask_if_equal(known->zones_round, state.zones_round);
+}
+
 /* Books all that the task running on this CPU has used, up to `runtime_ns`. */
 INLINE void charge(struct task_state *known, struct task_struct *task, struct cpu_state *cpu,
 		   u64 runtime_ns, u64 now_ns)
 {
+	u64 before_ns = known->seen[CPU_NS];
+
 	observe_usage(known, task, runtime_ns);
+	cpu->busy_ns += known->seen[CPU_NS] - before_ns;
 	known->seen[BESIDE_SIBLING_NS] += take_sibling_time(cpu, now_ns);
 	known->key.cpu_class = cpu->cpu_class;
+	follow_view(known);
 	find_leader(known, task);
 	if (known->has_deferred)
 		book_deferred(known);
@@ -205,6 +223,7 @@ INLINE int defer_charge(struct task_state *known, struct task_struct *task, stru
 		return 0;
 	known->seen[CPU_NS] = larger(runtime_ns, known->seen[CPU_NS]);
 	deferred->cpu_ns += known->seen[CPU_NS] - known->booked[CPU_NS];
+	cpu->busy_ns += known->seen[CPU_NS] - known->booked[CPU_NS];
 	deferred->beside_sibling_ns += take_sibling_time(cpu, now_ns);
 	known->booked[CPU_NS] = known->seen[CPU_NS];
 	known->charged_ns = now_ns;

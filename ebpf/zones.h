@@ -349,7 +349,7 @@ INLINE void abandon_all_zones(struct task_state *known, struct task_struct *task
 	struct zone_stack *stack = known->key.zone ? bpf_task_storage_get(&zone_stacks, task, NULL, 0) : NULL;
 	struct marker_call call = { .now_ns = now_ns, .half = half };
 
-	if (stack)
+	if (stack && known->zones_round == state.zones_round)
 		abandon_zones(stack, &call, 0, 0);
 	known->key.zone = 0;
 }

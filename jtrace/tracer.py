@@ -5,7 +5,7 @@ import select
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from jtrace.collect.bpf.collector import BpfCollector
 from jtrace.collect.protocol import Collector
@@ -13,11 +13,11 @@ from jtrace.collect.sensors_only import SensorsOnly
 from jtrace.energy_setup import open_sensor, with_split_rules
 from jtrace.errors import JtraceError
 from jtrace.kernel import topology
-from jtrace.model.attribute import State, attribute
+from jtrace.model.accounts import Accounts
 from jtrace.model.estimate import choose_power_model
-from jtrace.model.gpu_slice import GpuSlice
+from jtrace.model.focus import Focus
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, Setup
-from jtrace.model.step import Step
+from jtrace.model.step import Attributor, Step
 from jtrace.model.window import START_PHASE, UNKNOWN, Window
 from jtrace.sensors.gauge_set import GaugeSet
 from jtrace.sensors.gpu.gpu_set import GpuSet
@@ -27,9 +27,6 @@ from jtrace.sensors.protocol import EnergySensor
 from jtrace.sensors.ticks import Readings, read_at_tick
 from jtrace.target.protocol import Target
 from jtrace.target.user import invoking_user
-
-if TYPE_CHECKING:
-    from jtrace.model.gpu_split import GpuState
 
 # The kernel's accounts are emptied at least this often, whatever the interval.
 _LONGEST_WINDOW_S = 1.0
@@ -71,6 +68,7 @@ def _with_counters(setup: Setup, settings: Settings, collector: BpfCollector) ->
         )
     return setup._replace(
         backend="bpf",
+        zones=collector.zone_mode,
         counted_events=tuple(event.name for event in collector.events.counted),
         unavailable_events=tuple(unavailable),
         notes=(*setup.notes, *notes),
@@ -79,10 +77,10 @@ def _with_counters(setup: Setup, settings: Settings, collector: BpfCollector) ->
 
 def _from_the_start(window: Window) -> Window:
     """Gives the phase before the first marker the name that it has in a launched command."""
+    accounts = window.accounts
+    owners = [o._replace(phase=START_PHASE) if o.phase == UNKNOWN else o for o in accounts.owners]
     return window._replace(
-        accounts=tuple(
-            a._replace(phase=START_PHASE) if a.phase == UNKNOWN else a for a in window.accounts
-        ),
+        accounts=Accounts(owners, accounts.packed, accounts.width),
         spans=tuple(
             s._replace(phase=START_PHASE) if s.phase == UNKNOWN else s for s in window.spans
         ),
@@ -108,8 +106,8 @@ class Tracer:
             self.setup = _with_counters(self.setup, settings, collector)
         self._gauges = GaugeSet(settings, target.scope)
         self._meters = MeterSet(settings, invoking_user(os.environ))
-        self._state = State()
-        self._gpu_state: GpuState | None = None
+        self._interval_ns = round(settings.interval_s * 1e9)
+        self._interval_end_ns = 0
         self._end_ns = 0
         self._root_is_closed = False
         self._is_hurried = False
@@ -120,6 +118,7 @@ class Tracer:
             self.close()
             raise
         self.setup = self.setup._replace(gpus=gpus, notes=(*self.setup.notes, *notes))
+        self.attributor = Attributor(self.setup)
 
     def _describe(self) -> Setup:
         cpus = topology.read_topology(self._settings.sysfs)
@@ -136,6 +135,7 @@ class Tracer:
             notes=(*self._settings.notes, *self._target.notes),
             unix_offset_ns=time.time_ns() - time.monotonic_ns(),
             root_pid=self._target.scope.pid,
+            target_kind=self._target.scope.kind,
         )
         if self._sensor:
             setup = setup._replace(sensor=self._sensor.name, sensor_tick_s=self._sensor.tick_s)
@@ -156,32 +156,26 @@ class Tracer:
         window = self._collector.collect(self._end_ns, is_last=is_last)
         if self._renames_initial_phase:
             window = _from_the_start(window)
-        self._gauges.follow(window.accounts)
+        self._gauges.follow(window.accounts.owners)
         if not warm_up:
             self._gauges.refresh(_OUTER_GAUGE_WAIT_S if is_last else 0)
         gauges, notes = self._gauges.take()
         window = window._replace(
-            readings=readings, warm_up=warm_up, gauges=gauges, notes=(*window.notes, *notes)
+            readings=readings,
+            warm_up=warm_up,
+            is_last=is_last,
+            gauges=gauges,
+            notes=(*window.notes, *notes),
         )
         window = self._meters.fill(window, _OUTER_GAUGE_WAIT_S if is_last else 0)
-        attribution, self._state = attribute(self.setup, self._state, window)
         if self.setup.gpus:
-            window, slices = self._read_gpus(window, is_last=is_last)
-            attribution = attribution._replace(gpu_slices=slices)
-        root_pid = self._target.scope.pid
-        self._root_is_closed |= any(
-            a.process.exited and a.process.pid == root_pid for a in window.accounts
-        )
-        return Step(window, attribution, ends_interval or is_last)
-
-    def _read_gpus(self, window: Window, *, is_last: bool) -> tuple[Window, tuple[GpuSlice, ...]]:
-        from jtrace.model import gpu_split  # on use: most machines have no GPU
-
-        if is_last:
-            self._gpus.catch_up(window.end_ns)
-        window, state = self._gpus.complete(window), self._gpu_state or gpu_split.GpuState()
-        slices, self._gpu_state = gpu_split.split_gpus(self.setup, state, window, is_last=is_last)
-        return window, slices
+            if is_last:
+                self._gpus.catch_up(window.end_ns)
+            window = self._gpus.complete(window)
+        if root_pid := self._target.scope.pid:
+            processes = (owner.process for owner in window.accounts.owners)
+            self._root_is_closed |= any(p.exited and p.pid == root_pid for p in processes)
+        return self.attributor.step(window, ends_interval=ends_interval)
 
     def warm_up(self) -> list[Step]:
         """Call once, before `steps`. Counting begins as this returns."""
@@ -214,6 +208,17 @@ class Tracer:
         """Closes the open window as soon as a phase's edge would."""
         self._is_hurried = True
 
+    def set_focus(self, focus: Focus) -> None:
+        self._collector.set_focus(focus)
+        self.hurry()
+
+    def set_interval(self, interval_s: float) -> None:
+        """The interval that is under way changes too."""
+        interval_ns = round(interval_s * 1e9)
+        self._interval_end_ns += interval_ns - self._interval_ns
+        self._interval_ns = interval_ns
+        self.hurry()
+
     def steps(
         self,
         interrupt: Interrupt,
@@ -222,25 +227,26 @@ class Tracer:
     ) -> Iterator[Step]:
         """Yields until the duration is over, the interrupt says so, or the target ends."""
         stop_ns = _NEVER_NS if duration_s is None else self._end_ns + round(duration_s * 1e9)
-        interval_ns = round(self._settings.interval_s * 1e9)
-        interval_end_ns = self._end_ns + (
-            round(first_interval_s * 1e9) if first_interval_s else interval_ns
-        )
+        first_ns = round(first_interval_s * 1e9) if first_interval_s else self._interval_ns
+        self._interval_end_ns = self._end_ns + min(first_ns, self._interval_ns)
         self._target.begin()
         self._gauges.target_began()
         while True:
             longest_end_ns = self._end_ns + self._longest_window_ns
-            is_interrupted = self._wait(min(stop_ns, interval_end_ns, longest_end_ns), interrupt)
+            until_ns = min(stop_ns, self._interval_end_ns, longest_end_ns)
+            is_interrupted = self._wait(until_ns, interrupt)
             now_ns = time.monotonic_ns()
             if self._target.has_ended():
                 yield from self._steps_until_last_switch()
                 break
             if is_interrupted or now_ns >= stop_ns:
                 break
-            ends_interval = now_ns >= interval_end_ns
+            ends_interval = now_ns >= self._interval_end_ns
             if ends_interval:
                 # After a stop or a suspend, the intervals that were missed are not made up.
-                interval_end_ns = max(interval_end_ns + interval_ns, now_ns + interval_ns // 2)
+                self._interval_end_ns = max(
+                    self._interval_end_ns + self._interval_ns, now_ns + self._interval_ns // 2
+                )
             yield self._step(ends_interval=ends_interval)
         yield self._step(is_last=True)
 

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from jtrace.model.focus import Focus
 from jtrace.model.window import Window
 
 
@@ -14,5 +15,7 @@ class Collector(Protocol):
 
     def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
         """Closes a window, and returns all of it but the sensor readings."""
+
+    def set_focus(self, focus: Focus) -> None: ...
 
     def close(self) -> None: ...

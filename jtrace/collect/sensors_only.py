@@ -3,6 +3,7 @@
 import os
 import time
 
+from jtrace.model.focus import Focus
 from jtrace.model.window import Window
 
 
@@ -20,6 +21,9 @@ class SensorsOnly:
     def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
         start_ns, self._start_ns = self._start_ns, end_ns
         return Window(start_ns, end_ns)
+
+    def set_focus(self, focus: Focus) -> None:
+        """It has no processes to look at."""
 
     def close(self) -> None:
         os.close(self._never_ready_fd)

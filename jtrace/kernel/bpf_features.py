@@ -41,6 +41,8 @@ class BpfFeatures(NamedTuple):
     """bpf_perf_event_read_value, which Debian's 6.12.122 refuses."""
     call_probes: bool
     """Linux 7.3 on x86-64: a probe on a 10-byte no-op becomes a call, with no trap."""
+    process_links: bool
+    """Linux 6.10: such a link's PID stands for all of a process's threads, not for one."""
 
 
 def _refusal(kind: int, code: bytes, flags: int = 0) -> str | None:
@@ -51,21 +53,20 @@ def _refusal(kind: int, code: bytes, flags: int = 0) -> str | None:
     return None
 
 
-def _has_multi_uprobes() -> bool:
+def _link_error(pid: int) -> int | None:
     try:
         program = bpf_syscall.load_program(
             KPROBE, RETURN_ZERO, attach_type=bpf_syscall.ATTACH_UPROBE_MULTI
         )
     except RefusedProgramError:
-        return False
+        return None
     try:
-        os.close(bpf_syscall.link_uprobes(program, "/", [ProbePoint(0, 0, 0)]))
+        os.close(bpf_syscall.link_uprobes(program, "/", [ProbePoint(0, 0, 0)], pid=pid))
     except OSError as error:
-        # Only a kernel that knows the link gets as far as objecting to the folder.
-        return error.errno == errno.EBADF
+        return error.errno
     finally:
         os.close(program)
-    return True
+    return None
 
 
 def _has_counter_times() -> bool:
@@ -97,10 +98,13 @@ def probe_features() -> BpfFeatures:
     try:
         return BpfFeatures(
             sleepable_uprobes=_refusal(KPROBE, b"", _SLEEPABLE) is None,
-            multi_uprobes=_has_multi_uprobes(),
+            # Only a kernel that knows the link gets as far as objecting to the folder.
+            multi_uprobes=_link_error(0) == errno.EBADF,
             fetch_atomics=_refusal(_RAW_TRACEPOINT, _FETCH_AND_ADD) is None,
             counter_times=_has_counter_times(),
             call_probes=_has_call_probes(),
+            # "bpf: fix multi-uprobe PID filtering logic" also made a negative PID the first fault.
+            process_links=_link_error(-1) == errno.EINVAL,
         )
     except PermissionError as error:
         if os.geteuid():

@@ -103,16 +103,21 @@ class ProbePoint(NamedTuple):
 
 
 def link_uprobes(
-    program_fd: int, path: str, points: Sequence[ProbePoint], *, at_return: bool = False
+    program_fd: int,
+    path: str,
+    points: Sequence[ProbePoint],
+    *,
+    at_return: bool = False,
+    pid: int = 0,
 ) -> int:
-    """Returns the descriptor of one link for all points, in every process (Linux 6.6)."""
+    """Returns the descriptor of one link for all points (Linux 6.6). PID 0 is every process."""
     columns = [
         _memory(struct.pack(f"{len(points)}Q", *column)) for column in zip(*points, strict=True)
     ]
     path_memory = ctypes.create_string_buffer(os.fsencode(path))
     addresses = map(ctypes.addressof, (path_memory, *columns))
     request = struct.pack(
-        "I4xI4x4QII8x", program_fd, ATTACH_UPROBE_MULTI, *addresses, len(points), at_return
+        "I4xI4x4QIIi4x", program_fd, ATTACH_UPROBE_MULTI, *addresses, len(points), at_return, pid
     )
     return _call(_LINK_CREATE, _memory(request))
 

@@ -119,10 +119,18 @@ class Program:
     def attach(self) -> Link:
         return Link(_call("bpf_program__attach", self._handle))
 
-    def attach_uprobe(self, path: str, point: ProbePoint, *, at_return: bool = False) -> Link:
-        """In every process that runs the file."""
+    def attach_uprobe(
+        self, path: str, point: ProbePoint, *, at_return: bool = False, pid: int = 0
+    ) -> Link:
+        """PID 0 is every process that runs the file."""
         options = _UprobeOptions(ctypes.sizeof(_UprobeOptions), *point[1:], at_return)
-        arguments = (self._handle, -1, os.fsencode(path), point.file_offset, ctypes.byref(options))
+        arguments = (
+            self._handle,
+            pid or -1,
+            os.fsencode(path),
+            point.file_offset,
+            ctypes.byref(options),
+        )
         return Link(_call("bpf_program__attach_uprobe_opts", *arguments))
 
     def iterate(self) -> None:

@@ -1,5 +1,7 @@
 """What /proc says of one process. One that is gone has no mappings and no parent."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -8,6 +10,15 @@ from typing import NamedTuple
 from jtrace.kernel.topology import read_text
 
 _MAX_MAPPINGS = 65_536
+_CODE_MAPPING = re.compile(rb"^(\w+)-(\w+) ..x. \w+ (\S+) ([1-9]\d*) (.*)", re.MULTILINE)
+
+
+class CodeFile(NamedTuple):
+    inode: int
+    device: bytes
+    path: bytes
+    root: tuple[int, int]
+    """Snapshots on btrfs share the rest."""
 
 
 class Mapping(NamedTuple):
@@ -35,13 +46,30 @@ def mappings(pid: int) -> Iterator[Mapping]:
                 yield Mapping(start, end, *flags, int(offset, 16), device, int(inode))
 
 
-def mapped_code(pid: int) -> Iterator[str]:
-    """Paths that reach a process's code in any mount namespace, and even once it is deleted."""
-    seen = set()
-    for mapping in mappings(pid):
-        if mapping.is_code and (mapping.device, mapping.inode) not in seen:
-            seen.add((mapping.device, mapping.inode))
-            yield f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}"
+def mapped_code(pid: int) -> Iterator[tuple[CodeFile, str]]:
+    """With a path that reaches each file in any mount namespace, and even once it is deleted."""
+    try:
+        with open(f"/proc/{pid}/maps", "rb", buffering=0) as file:
+            text = file.read()
+        root = os.stat(f"/proc/{pid}/root")[1:3]
+    except OSError:
+        return
+    for start, end, device, inode, path in _CODE_MAPPING.findall(text):
+        link = f"/proc/{pid}/map_files/{int(start, 16):x}-{int(end, 16):x}"
+        yield CodeFile(int(inode), device, path, (root[0], root[1])), link
+
+
+def thread_ids(pid: int) -> list[int]:
+    try:
+        return sorted(map(int, os.listdir(f"/proc/{pid}/task")))
+    except OSError:
+        return []
+
+
+def thread_name(pid: int, thread: int) -> bytes:
+    with suppress(OSError), open(f"/proc/{pid}/task/{thread}/comm", "rb", buffering=0) as file:
+        return file.read(64).removesuffix(b"\n")
+    return b""
 
 
 def parent_pid(pid: int) -> int | None:

@@ -1,14 +1,17 @@
 """Sharing a window's energy out: pure, in whole microjoules, and never looking ahead."""
 
-from collections.abc import Mapping, Sequence
-from operator import add
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, repeat
+from math import fsum
+from operator import add, mul, sub
 from typing import NamedTuple
 
+from jtrace.model.accounts import CPU, Account, Accounts
 from jtrace.model.gpu_slice import GpuSlice
 from jtrace.model.idle import Idle, IdleLearner, Sample
 from jtrace.model.settings import Domain, Setup
-from jtrace.model.weights import Work, weights, work_of
-from jtrace.model.window import Account, Background, Usage, Window
+from jtrace.model.weights import Work, column_of, weights, work_of
+from jtrace.model.window import Window
 
 # Work waits this long for its domain's counter to move. After that, it drew nothing.
 MAX_WAIT_NS = 2_000_000_000
@@ -27,7 +30,7 @@ class Split(NamedTuple):
         return sum(self)
 
     def plus(self, other: "Split") -> "Split":
-        return Split(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+        return Split._make(map(add, self, other))
 
 
 class Row(NamedTuple):
@@ -38,8 +41,17 @@ class Row(NamedTuple):
     estimated_uj: int = 0
 
 
+class Charges(NamedTuple):
+    """Rows, as columns."""
+
+    accounts: Accounts
+    measured_uj: Sequence[int]
+    estimated_uj: Sequence[int]
+
+
 class Attribution(NamedTuple):
-    rows: tuple[Row, ...]
+    charges: tuple[Charges, ...]
+    """Those of earlier windows, if a slow sensor has just paid for them, and then this one's."""
     measured: Split
     estimated: Split
     sensor_has_moved: bool
@@ -53,10 +65,15 @@ class Attribution(NamedTuple):
     moved_domains: frozenset[str] = frozenset()
     gpu_slices: tuple[GpuSlice, ...] = ()
 
+    @property
+    def rows(self) -> Iterator[Row]:
+        for charges in self.charges:
+            yield from map(Row, *charges)
+
 
 class _Claim(NamedTuple):
-    account: Account | None
-    """None for the background."""
+    accounts: Accounts
+    """The first of those who did the work. The rest is the others'."""
     work: Work
 
 
@@ -71,50 +88,55 @@ class State(NamedTuple):
     domains: Mapping[str, _DomainState] = {}
 
 
-def _claims(setup: Setup, window: Window, domain: Domain) -> tuple[_Claim, ...]:
-    users: tuple[Account | Background, ...] = (*window.accounts, *window.background)
-    return tuple(
-        # What ran before the trace began has no share in the report.
-        _Claim(
-            user if isinstance(user, Account) and not window.warm_up else None,
-            work_of(setup, domain, user),
-        )
-        for user in users
-        if user.usage.cpu_ns and user.package == domain.package
-    )
+def starting_state(idle_samples: Mapping[str, Sequence[Sample]], setup: Setup) -> State:
+    """For a trace that carries on from another, and need not learn idle power again."""
+    domains = {}
+    for domain in setup.domains:
+        learner = IdleLearner()
+        for sample in idle_samples.get(domain.name, ()):
+            learner = _learn(setup, domain, learner, sample)
+        domains[domain.name] = _DomainState(learner=learner)
+    return State(domains)
 
 
-def share_out(amount: int, weights: Sequence[int]) -> list[int]:
+def idle_samples(state: State) -> dict[str, tuple[Sample, ...]]:
+    return {name: domain.learner.samples for name, domain in state.domains.items()}
+
+
+def share_out(amount: int, weights: Sequence[float]) -> list[int]:
     """Whole shares that add up to `amount`, each within one of its exact value."""
-    total, weight_so_far, given = sum(weights), 0, 0
-    shares = []
-    for weight in weights:
-        weight_so_far += weight
-        shares.append(amount * weight_so_far // total - given)
-        given += shares[-1]
-    return shares
+    if not amount:
+        return [0] * len(weights)
+    exact = map(mul, weights, repeat(amount / fsum(weights)))
+    given = list(map(int, accumulate(exact, initial=0.5)))
+    given[-1] = amount
+    return list(map(sub, given[1:], given))
 
 
 class _DomainSplit(NamedTuple):
-    split: Split = Split()
-    charged: Sequence[tuple[Account, int]] = ()
-    shared_idle_uj: int = 0
+    split: Split
+    charged: Sequence[tuple[_Claim, list[int]]]
+    shared_idle_uj: int
+
+
+def _learn(setup: Setup, domain: Domain, learner: IdleLearner, sample: Sample) -> IdleLearner:
+    cpus = setup.cpus_by_package.get(domain.package or 0, 1)
+    return learner.after(sample, cpus, may_be_flat=domain.is_dram)
 
 
 def _take_in(
     setup: Setup, domain: Domain, state: _DomainState, window: Window, energy_uj: int | None
 ) -> _DomainState:
-    waiting = state.waiting + _claims(setup, window, domain)
-    state = state._replace(waiting=waiting, waiting_ns=state.waiting_ns + window.duration_ns)
+    # What ran before the trace began has no share in the report.
+    accounts = Accounts() if window.warm_up else window.accounts
+    waiting = (*state.waiting, _Claim(accounts, work_of(setup, domain, window)))
+    waiting_ns, learner = state.waiting_ns + window.duration_ns, state.learner
     if energy_uj:
-        busy_ns = sum(claim.work.cpu_ns * claim.work.worth for claim in waiting)
-        sample = Sample(state.waiting_ns, busy_ns, energy_uj)
-        cpus = setup.cpus_by_package.get(domain.package or 0, 1)
-        learner = state.learner.after(sample, cpus, may_be_flat=domain.is_dram)
-        return state._replace(learner=learner, drawn_uj=state.drawn_uj + energy_uj)
-    if energy_uj is None or window.warm_up or state.waiting_ns > MAX_WAIT_NS:
-        return state._replace(waiting=(), waiting_ns=0)
-    return state
+        sample = Sample(waiting_ns, sum(claim.work.busy_ns for claim in waiting), energy_uj)
+        learner = _learn(setup, domain, learner, sample)
+    elif energy_uj is None or window.warm_up or waiting_ns > MAX_WAIT_NS:
+        waiting, waiting_ns = (), 0
+    return _DomainState(waiting, waiting_ns, learner, state.drawn_uj + (energy_uj or 0))
 
 
 def _idle_of(setup: Setup, name: str, states: Mapping[str, _DomainState]) -> Idle:
@@ -133,13 +155,15 @@ def _split_domain(
     state: _DomainState, energy_uj: int, idle: Idle, *, shares_idle: bool
 ) -> _DomainSplit:
     works = [claim.work for claim in state.waiting]
+    cpu_ns = sum(sum(work.cpu_ns) for work in works)
     idle_uj = min(energy_uj, round(idle.watts * state.waiting_ns / 1000))
-    most_uj = MAX_WATTS_PER_BUSY_CPU * sum(work.cpu_ns for work in works) // 1000
-    work_uj = min(energy_uj - idle_uj, most_uj)
-    shared_uj = idle_uj if shares_idle and works else 0
-    shares = zip(state.waiting, share_out(work_uj + shared_uj, weights(works)), strict=True)
-    charged = [(claim.account, share) for claim, share in shares if claim.account]
-    target_uj = sum(share for _, share in charged)
+    work_uj = min(energy_uj - idle_uj, MAX_WATTS_PER_BUSY_CPU * cpu_ns // 1000)
+    shared_uj = idle_uj if shares_idle and cpu_ns else 0
+    shares, first, charged = share_out(work_uj + shared_uj, weights(works)), 0, []
+    for claim in state.waiting:
+        charged.append((claim, shares[first : first + len(claim.accounts)]))
+        first += len(claim.work.cpu_ns)
+    target_uj = sum(sum(own) for _, own in charged)
     others_uj = work_uj + shared_uj - target_uj
     split = Split(idle_uj - shared_uj, target_uj, others_uj, energy_uj - idle_uj - work_uj)
     return _DomainSplit(split, charged, shared_uj)
@@ -148,20 +172,22 @@ def _split_domain(
 def _estimate(setup: Setup, window: Window) -> tuple[Split, list[int], int]:
     """Also gives each account's share, and the idle that was shared."""
     model, options = setup.power_model, setup.split.options
-    times_ns = [account.usage.cpu_ns for account in window.accounts]
-    times_ns += (other.usage.cpu_ns for other in window.background)
+    times_ns = column_of(window, CPU)
     idle_uj = model.idle_uj(setup.host.cpus, window.duration_ns)
     if options.idle_w is not None:
         idle_uj = round(options.idle_w * window.duration_ns / 1000)
-    shares, shared_uj = list(map(model.work_uj, times_ns)), 0
+    shares, shared_uj = model.work_uj(times_ns), 0
     if options.idle == "share" and any(times_ns):
         shares, shared_uj = list(map(add, shares, share_out(idle_uj, times_ns))), idle_uj
     own = shares[: len(window.accounts)]
-    return Split(idle_uj - shared_uj, sum(own), sum(shares) - sum(own)), own, shared_uj
+    own_uj = sum(own)
+    return Split(idle_uj - shared_uj, own_uj, sum(shares[len(own) :])), own, shared_uj
 
 
-def _without_usage(account: Account) -> Account:
-    return account._replace(usage=Usage(), peak_rss_bytes=0, marks=0, merged_wall_ns=0)
+def _late(claim: _Claim, shares: Sequence[int]) -> Charges:
+    paid = [index for index, busy_ns in enumerate(claim.work.cpu_ns[: len(shares)]) if busy_ns]
+    accounts = claim.accounts.select(paid).without_amounts()
+    return Charges(accounts, [shares[index] for index in paid], [0] * len(paid))
 
 
 def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, State]:
@@ -175,30 +201,23 @@ def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, 
     }
     idles = {name: _idle_of(setup, name, domains) for name in domains if readings.get(name)}
     measured, shared_uj = Split(), 0
-    # By identity: an equal account may be waiting from an earlier window.
-    measured_uj = {id(account): 0 for account in window.accounts}
-    late_rows = []
+    measured_uj: list[int] = []
+    late: list[Charges] = []
     for name, idle in idles.items():
         shares_idle = setup.split.options.idle == "share"
         result = _split_domain(domains[name], readings[name] or 0, idle, shares_idle=shares_idle)
-        domains[name] = domains[name]._replace(waiting=(), waiting_ns=0)
+        domains[name] = _DomainState((), 0, domains[name].learner, domains[name].drawn_uj)
         measured, shared_uj = measured.plus(result.split), shared_uj + result.shared_idle_uj
-        for account, share in result.charged:
-            if id(account) in measured_uj:
-                measured_uj[id(account)] += share
-            else:
-                late_rows.append(Row(_without_usage(account), share))
+        *earlier, (_, shares) = result.charged
+        late += (_late(claim, late_shares) for claim, late_shares in earlier if late_shares)
+        measured_uj = list(map(add, measured_uj, shares)) if measured_uj else shares
 
     estimated, estimates, estimated_shared_uj = _estimate(setup, window)
-    rows = [
-        Row(account, measured_uj.pop(id(account), 0), estimate)
-        for account, estimate in zip(window.accounts, estimates, strict=True)
-    ]
     moved = frozenset(name for name, domain in domains.items() if domain.drawn_uj)
     has_moved = any(d.name in moved and not d.is_dram for d in setup.domains)
     settled_ns = window.end_ns - max((domain.waiting_ns for domain in domains.values()), default=0)
     attribution = Attribution(
-        (*late_rows, *rows),
+        (*late, Charges(window.accounts, measured_uj or [0] * len(estimates), estimates)),
         measured,
         estimated,
         has_moved,

@@ -4,7 +4,7 @@ The figures are from Cloud Carbon Footprint (ccf-coefficients, Apache-2.0), whic
 from SPECpower results for whole servers. docs/energy.md says how far to trust them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 # The truth is taken to lie between the estimate divided and multiplied by this.
@@ -52,8 +52,9 @@ class PowerModel(NamedTuple):
     def idle_uj(self, cpus: int, duration_ns: int) -> int:
         return round(self.idle_w * cpus * duration_ns / 1000)
 
-    def work_uj(self, cpu_ns: int) -> int:
-        return round((self.full_w - self.idle_w) * cpu_ns / 1000)
+    def work_uj(self, times_ns: Iterable[int]) -> list[int]:
+        uj_per_ns = (self.full_w - self.idle_w) / 1000
+        return list(map(float.__round__, map(uj_per_ns.__mul__, times_ns)))
 
 
 def _architecture(vendor: str, family: int, model: int, stepping: int) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from jtrace.model.accounts import Account, Usage
 from jtrace.model.gpu_meter import PATIENCE_NS
 from jtrace.model.gpus import GpuUse
 from jtrace.model.settings import Setup
-from jtrace.model.window import Account, Usage, Window
+from jtrace.model.window import Window
 
 _NO_PID = -1
 

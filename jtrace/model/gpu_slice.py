@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jtrace.model.window import Account
+from jtrace.model.accounts import Account
 
 
 class GpuSlice(NamedTuple):

@@ -1,8 +1,10 @@
 """Sharing GPUs' energy out: pure, in whole microjoules, and never looking ahead."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, count
 from typing import NamedTuple
 
+from jtrace.model.accounts import MERGED_WALL, Account, Accounts
 from jtrace.model.attribute import share_out
 from jtrace.model.gpu_board import USERS_WAIT_NS, Board, Users, Verdict, new_board, settle
 from jtrace.model.gpu_members import Members, follow, stays, translated
@@ -10,7 +12,7 @@ from jtrace.model.gpu_slice import GpuSlice
 from jtrace.model.gpus import Gpu, GpuReading
 from jtrace.model.phase_table import wall_ns_by_phase
 from jtrace.model.settings import Setup
-from jtrace.model.window import Account, Window
+from jtrace.model.window import Window
 
 
 class _Past(NamedTuple):
@@ -37,7 +39,7 @@ def _overlaps(
 
 
 def _walls(setup: Setup, window: Window, begin_ns: int, end_ns: int) -> dict[str, int]:
-    merged = tuple(
+    merged = Accounts.of(
         a._replace(merged_wall_ns=a.merged_wall_ns * (end_ns - begin_ns) // window.duration_ns)
         for a in window.accounts
     )
@@ -123,7 +125,8 @@ def split_gpus(
 ) -> tuple[tuple[GpuSlice, ...], GpuState]:
     """Slices come up to a few seconds late. With the last window, all time has had its slice."""
     members = follow(setup, state.pasts[-1].members if state.pasts else {}, window)
-    merged = tuple(account for account in window.accounts if account.merged_wall_ns)
+    walls_ns = window.accounts.column(MERGED_WALL)
+    merged = window.accounts.select(list(compress(count(), walls_ns)))
     kept = Window(
         window.start_ns, window.end_ns, merged, spans=window.spans, warm_up=window.warm_up
     )

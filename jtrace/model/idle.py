@@ -67,6 +67,12 @@ class IdleLearner(NamedTuple):
     unfinished: Sample = Sample()
     idle: Idle = Idle("unknown")
 
+    @property
+    def samples(self) -> tuple[Sample, ...]:
+        """Enough to teach another learner nearly the same."""
+        quiet_bins = set(map(_load_bin, self.quiet))
+        return (*(s for load, s in self.by_load.items() if load not in quiet_bins), *self.quiet)
+
     def after(self, sample: Sample, cpus: int, *, may_be_flat: bool = False) -> "IdleLearner":
         """A package whose power stays flat under more load is at its cap. DRAM simply may be."""
         sample = pooled((self.unfinished, sample))

@@ -193,9 +193,8 @@ class OccurrenceLog:
     def _stays_without_spans(self, gaps: list[Stay], window: Window) -> list[tuple[_Key, Stay]]:
         """Merged occurrences lie somewhere in the gaps. What they leave is the initial phase's."""
         wall_ns: Counter[_Key] = Counter()
-        for account in window.accounts:
-            if account.merged_wall_ns:
-                wall_ns[account.phase, 0] += account.merged_wall_ns
+        for phase, merged_ns in window.accounts.merged_walls_ns():
+            wall_ns[phase, 0] += merged_ns
         unmarked_ns = sum(gap.end_ns - gap.begin_ns for gap in gaps) - wall_ns.total()
         if unmarked_ns > 0:
             wall_ns[self._initial] += unmarked_ns

@@ -7,7 +7,7 @@ from jtrace.model.attribute import Attribution
 from jtrace.model.report import PhaseRow
 from jtrace.model.settings import Setup
 from jtrace.model.tally import Basis, Tally
-from jtrace.model.window import Account, Window
+from jtrace.model.window import Window
 
 
 def _covered_ns(intervals: Iterable[tuple[int, int]]) -> int:
@@ -23,6 +23,8 @@ def wall_ns_by_phase(window: Window, initial_phase: str) -> dict[str, int]:
 
     The initial phase has the time in which no process was in a marked one.
     """
+    if not (window.spans or window.accounts.merged_walls_ns()):
+        return {initial_phase: window.duration_ns} if window.duration_ns > 0 else {}
     stays = defaultdict(list)
     for span in sorted(window.spans, key=lambda span: span.begin_ns):
         begin_ns, end_ns = max(span.begin_ns, window.start_ns), min(span.end_ns, window.end_ns)
@@ -30,10 +32,9 @@ def wall_ns_by_phase(window: Window, initial_phase: str) -> dict[str, int]:
             stays[span.phase].append((begin_ns, end_ns))
     walls = defaultdict(int, {phase: _covered_ns(stay) for phase, stay in stays.items()})
     unmarked_ns = window.duration_ns - _covered_ns(s for stay in stays.values() for s in stay)
-    for account in window.accounts:
-        if account.merged_wall_ns:
-            walls[account.phase] += account.merged_wall_ns
-            unmarked_ns -= account.merged_wall_ns
+    for phase, merged_ns in window.accounts.merged_walls_ns():
+        walls[phase] += merged_ns
+        unmarked_ns -= merged_ns
     if unmarked_ns > 0:
         walls[initial_phase] += unmarked_ns
     return {phase: min(wall_ns, window.duration_ns) for phase, wall_ns in walls.items()}
@@ -79,10 +80,10 @@ class PhaseTable:
             for _, name, _ in under_way:
                 self._phases[name].occurrences += 1
 
-    def add(self, account: Account, tally: Tally) -> None:
-        phase = self._phases[account.phase]
+    def add(self, name: str, tally: Tally, marks: int = 0) -> None:
+        phase = self._phases[name]
         phase.tally.add(tally)
-        phase.occurrences += account.marks
+        phase.occurrences += marks
 
     def rows(self, basis: Basis | None) -> tuple[PhaseRow, ...]:
         return tuple(

@@ -76,6 +76,9 @@ class ProcessRow(NamedTuple):
     phase: str | None
     """The one that it was last seen in."""
     metrics: Metrics
+    parent_id: int | None = None
+    rss_bytes: int | None = None
+    """When it last ran."""
 
 
 class CgroupRow(NamedTuple):

@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from jtrace.model.accounts import CPU, OTHER
 from jtrace.model.attribute import Attribution
 from jtrace.model.conditions import Conditions
 from jtrace.model.energy_table import EnergyTable
+from jtrace.model.folding import Folder
 from jtrace.model.gpu_table import GpuTable
 from jtrace.model.history import History
 from jtrace.model.meter_table import MeterTable, coverage_notes
@@ -16,7 +18,7 @@ from jtrace.model.settings import Setup
 from jtrace.model.step import Step
 from jtrace.model.tally import Tally
 from jtrace.model.timeline import Timeline, slots_of
-from jtrace.model.window import OTHER, Window
+from jtrace.model.window import Span, Window
 from jtrace.model.zone_table import MAX_MARKER_SHARE, ZoneTable
 
 MAX_CGROUPS = 10_000
@@ -54,6 +56,7 @@ class Rollup:
     def __init__(self, setup: Setup, *, list_sleepers: bool = False, detail: int = 1) -> None:
         self._setup = setup
         self._list_sleepers = list_sleepers
+        self._folder = Folder()
         self._total = Tally()
         self._phases = PhaseTable(setup)
         self._zones = ZoneTable(setup)
@@ -69,6 +72,7 @@ class Rollup:
         self._notes = dict.fromkeys(setup.notes)
         self._start_ns: int | None = None
         self._end_ns = 0
+        self._last_spans: Sequence[Span] = ()
 
     def add(self, step: Step) -> None:
         window, attribution, _ = step
@@ -77,7 +81,7 @@ class Rollup:
                 self._notes[note] = None
             else:
                 self._lost["notes"] += 1
-        self._end_ns = window.end_ns
+        self._end_ns, self._last_spans = window.end_ns, window.spans
         self._zones.add_window(window)
         if window.warm_up:
             self._add_sleepers(window)
@@ -92,14 +96,19 @@ class Rollup:
         self._meters.add(window.meters, slots)
         self._conditions.add(window)
         self._add_gpus(window, attribution)
-        self._history.add(window, attribution, sum(a.usage.cpu_ns for a in window.accounts))
-        for row in attribution.rows:
-            tally = Tally.of(row)
+        self._history.add(window, attribution, sum(window.accounts.column(CPU)))
+        for charges in attribution.charges:
+            self._folder.add(charges)
+        if self._folder.is_full:
+            self._fold()
+
+    def _fold(self) -> None:
+        for owner, tally, marks, rss_bytes in self._folder.take():
             self._total.add(tally)
-            self._phases.add(row.account, tally)
-            self._zones.add(row.account.zone, tally)
-            self._processes.add(row.account, tally)
-            self._cgroup(row.account.cgroup).add(tally)
+            self._phases.add(owner.phase, tally, marks)
+            self._zones.add(owner.zone, tally)
+            self._processes.add(owner, tally, rss_bytes)
+            self._cgroup(owner.cgroup).add(tally)
         self._processes.trim()
 
     def _add_gpus(self, window: Window, attribution: Attribution) -> None:
@@ -108,8 +117,8 @@ class Rollup:
         for account, energy_uj in (charge for piece in slices for charge in piece.charges):
             tally = Tally(gpu_uj=energy_uj)
             self._total.add(tally)
-            self._phases.add(account, tally)
-            self._processes.add(account, tally)
+            self._phases.add(account.phase, tally)
+            self._processes.add(account.owner, tally)
             self._cgroup(account.cgroup).add(tally)
 
     def _add_sleepers(self, window: Window) -> None:
@@ -118,7 +127,7 @@ class Rollup:
         for account in window.accounts:
             tally = Tally(peak_rss_bytes=account.peak_rss_bytes)
             self._total.add(tally)
-            self._processes.add(account, tally)
+            self._processes.add(account.owner, tally, account.peak_rss_bytes)
             self._cgroup(account.cgroup).add(tally)
         self._processes.forget_exited()
 
@@ -146,6 +155,10 @@ class Rollup:
         return self._gpus.notes() + notes + self._energy.notes()
 
     def report(self, exit_code: int | None = None, notes: Iterable[str] = ()) -> Report:
+        self._fold()
+        self._processes.set_phases(
+            {span.process_id: span.phase for span in self._last_spans if span.end_ns > self._end_ns}
+        )
         basis = self._energy.basis
         knows_gpu = self._gpus.knows_target
         total = self._total.metrics(self._setup, basis, knows_gpu=knows_gpu)

@@ -8,6 +8,8 @@ from jtrace.model.gpus import Gpu
 from jtrace.model.meters import WallMeter
 
 EnergyMode = Literal["auto", "measured", "off"]
+ZoneMode = Literal["never", "always", "on demand"]
+TargetKind = Literal["all", "tree", "launched", "cgroup"]
 GaugeGroup = Literal["procfs", "cgroups", "machine"]
 
 DEFAULT_TOKEN_PATTERN = "__([A-Z0-9]+(?:_[A-Z0-9]+)*)__"
@@ -61,6 +63,8 @@ class Settings(NamedTuple):
     sysfs: str = "/sys"
     zones: bool | None = None
     """None follows jtrace's zone markers unless the target is the whole machine."""
+    is_watched: bool = False
+    """By a view, which can ask for zones where they are not followed anyway."""
     usdt_zones: tuple[UsdtZone, ...] = ()
     function_zones: tuple[FunctionZone, ...] = ()
     assume_nothrow: bool = False
@@ -80,7 +84,7 @@ class Settings(NamedTuple):
 class Scope(NamedTuple):
     """Which tasks are the target."""
 
-    kind: Literal["all", "tree", "launched", "cgroup"]
+    kind: TargetKind
     pid: int = 0
     cgroup_hierarchy: int = 0
     cgroup_id: int = 0
@@ -131,3 +135,5 @@ class Setup(NamedTuple):
     gpus: tuple[Gpu, ...] = ()
     root_pid: int = 0
     """Of the process that all the others descend from, if the target has one."""
+    target_kind: TargetKind = "launched"
+    zones: ZoneMode = "always"

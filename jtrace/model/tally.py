@@ -1,6 +1,6 @@
 """A running sum of rows."""
 
-from itertools import zip_longest
+from operator import add
 from typing import Literal
 
 from jtrace.model.attribute import Row
@@ -32,14 +32,11 @@ class Tally:
     def cpu_ns(self) -> int:
         return self.sums[0]
 
-    @property
-    def cost(self) -> tuple[int, int]:
-        """For ranking. A process that keeps a GPU busy may use next to no CPU."""
-        return self.gpu_uj, self.cpu_ns
-
     def add(self, other: "Tally") -> None:
-        self.sums = [a + b for a, b in zip_longest(self.sums, other.sums, fillvalue=0)]
-        self.peak_rss_bytes = max(self.peak_rss_bytes, other.peak_rss_bytes)
+        ours, theirs = self.sums, other.sums
+        self.sums = [*map(add, ours, theirs), *ours[len(theirs) :], *theirs[len(ours) :]]
+        if other.peak_rss_bytes > self.peak_rss_bytes:
+            self.peak_rss_bytes = other.peak_rss_bytes
         self.gpu_uj += other.gpu_uj
 
     def metrics(self, setup: Setup, basis: Basis | None, *, knows_gpu: bool = False) -> Metrics:

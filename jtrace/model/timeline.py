@@ -16,7 +16,7 @@ _FIRST_GRAIN_NS = 1_000_000
 
 def slots_of(window: Window, initial_phase: str) -> list[Slot]:
     """They tile the window, and agree with the phases' wall times."""
-    if not window.spans or any(account.merged_wall_ns for account in window.accounts):
+    if not window.spans or window.accounts.merged_walls_ns():
         return [Slot(window.start_ns, window.end_ns, wall_ns_by_phase(window, initial_phase))]
     edges = [(window.end_ns, 0, initial_phase)]
     for span in window.spans:

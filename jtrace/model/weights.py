@@ -1,21 +1,30 @@
-"""How much of a domain's energy a piece of work is worth, beside other work."""
+"""How much of a domain's energy each piece of work is worth, beside other work."""
 
 from collections.abc import Sequence
+from itertools import chain
+from operator import mul
 from typing import NamedTuple
 
+from jtrace.model.accounts import BESIDE_SIBLING, CPU, FIRST_COUNTER, Owner, Usage
 from jtrace.model.settings import Domain, Setup
-from jtrace.model.window import Account, Background, Usage
+from jtrace.model.window import Background, Window
 
 _CYCLES_EVENTS = ("cycles", "cpu-cycles")
 _CACHE_MISS_EVENTS = ("cache-misses",)
 
 
 class Work(NamedTuple):
-    cpu_ns: int
-    events: int | None
-    """Of the event that the domain goes by; None where that was not counted."""
-    worth: float
-    """For its kind of core and its busy sibling."""
+    """Columns over a window's accounts and then its background. Other packages' work is 0."""
+
+    cpu_ns: Sequence[int]
+    events: Sequence[int | None] | None
+    """Of the event that the domain goes by, if any; None where that was not being counted."""
+    worth: Sequence[float] | None
+    """For the kind of core and a busy sibling. None if all are alike."""
+
+    @property
+    def busy_ns(self) -> float:
+        return sum(map(mul, self.cpu_ns, self.worth) if self.worth else self.cpu_ns)
 
 
 def split_event(setup: Setup, domain: Domain) -> str | None:
@@ -24,34 +33,85 @@ def split_event(setup: Setup, domain: Domain) -> str | None:
     return next((event for event in wanted if event in setup.counted_events), None)
 
 
-def scaled_count(setup: Setup, event: str | None, usage: Usage) -> int | None:
-    if event is None:
-        return None
-    index = 3 * setup.counted_events.index(event)
-    value, enabled_ns, running_ns = usage.counters[index : index + 3]
+def _scaled(value: int, enabled_ns: int, running_ns: int) -> int | None:
     if running_ns == enabled_ns:
         return value
     return value * enabled_ns // running_ns if running_ns else None
 
 
-def work_of(setup: Setup, domain: Domain, user: Account | Background) -> Work:
-    usage, split = user.usage, setup.split
-    count = scaled_count(setup, split_event(setup, domain), usage)
-    if domain.is_dram:
-        return Work(usage.cpu_ns, count, 1.0)
-    beside_sibling = min(1.0, usage.beside_sibling_ns / usage.cpu_ns)
-    smt_worth = 1 - (1 - split.smt_weight) * beside_sibling
-    return Work(usage.cpu_ns, count, smt_worth * split.core_weights.get(user.core_type, 1.0))
+def scaled_count(setup: Setup, event: str | None, usage: Usage) -> int | None:
+    if event is None:
+        return None
+    index = 3 * setup.counted_events.index(event)
+    return _scaled(*usage.counters[index : index + 3])
 
 
-def weights(works: Sequence[Work]) -> list[int]:
+def column_of(window: Window, index: int) -> list[int]:
+    others = (other.usage.amounts for other in window.background)
+    place = index - CPU
+    return window.accounts.column(index) + [a[place] if place < len(a) else 0 for a in others]
+
+
+def _events(setup: Setup, event: str, window: Window) -> Sequence[int | None]:
+    first = FIRST_COUNTER + 3 * setup.counted_events.index(event)
+    values, enabled_ns, running_ns = (column_of(window, first + step) for step in range(3))
+    if enabled_ns == running_ns:
+        return values
+    return list(map(_scaled, values, enabled_ns, running_ns))
+
+
+def _users(window: Window) -> "chain[Owner | Background]":
+    return chain(window.accounts.owners, window.background)
+
+
+def _worth(setup: Setup, window: Window, cpu_ns: Sequence[int]) -> list[float] | None:
+    worth, split = None, setup.split
+    if any(beside_ns := column_of(window, BESIDE_SIBLING)):
+        discount = 1 - split.smt_weight
+        worth = [
+            1 - discount * beside / busy if beside < busy else split.smt_weight
+            for beside, busy in zip(beside_ns, cpu_ns, strict=True)
+        ]
+    if split.core_weights:
+        by_core = [split.core_weights.get(user.core_type, 1.0) for user in _users(window)]
+        worth = list(map(mul, worth, by_core)) if worth else by_core
+    return worth
+
+
+def work_of(setup: Setup, domain: Domain, window: Window) -> Work:
+    cpu_ns = column_of(window, CPU)
+    if setup.cpus_by_package.keys() != {domain.package}:
+        is_here = [user.package == domain.package for user in _users(window)]
+        cpu_ns = list(map(mul, cpu_ns, is_here))
+    event = split_event(setup, domain)
+    events = _events(setup, event, window) if event else None
+    if events and not all(cpu_ns):
+        events = [count if busy_ns else 0 for count, busy_ns in zip(events, cpu_ns, strict=True)]
+    return Work(cpu_ns, events, None if domain.is_dram else _worth(setup, window, cpu_ns))
+
+
+def _joined(works: Sequence[Work]) -> Work:
+    if len(works) == 1:
+        return works[0]
+    return Work(
+        [ns for work in works for ns in work.cpu_ns],
+        [count for work in works for count in work.events or ()],
+        [each for work in works for each in work.worth or [1.0] * len(work.cpu_ns)],
+    )
+
+
+def _amounts(work: Work) -> Sequence[float]:
+    counted = list(filter(None, work.events or ()))
+    if not (work.events and counted):
+        return work.cpu_ns
+    if len(counted) == len(work.cpu_ns):
+        return counted
+    pairs = list(zip(work.events, work.cpu_ns, strict=True))
+    rate = sum(counted) / sum(ns for count, ns in pairs if count is not None)
+    return [ns * rate if count is None else count for count, ns in pairs]
+
+
+def weights(works: Sequence[Work]) -> Sequence[float]:
     """By the event, at the going rate for work that ran while it was not being counted."""
-    total = sum(work.events or 0 for work in works)
-    counted_ns = sum(work.cpu_ns for work in works if work.events is not None)
-
-    def amount(work: Work) -> float:
-        if not total:
-            return work.cpu_ns
-        return work.cpu_ns * total / counted_ns if work.events is None else work.events
-
-    return [round(1000 * amount(work) * work.worth) for work in works]
+    work = _joined(works)
+    return list(map(mul, _amounts(work), work.worth)) if work.worth else _amounts(work)

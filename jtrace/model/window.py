@@ -3,57 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from jtrace.model.accounts import Accounts, Usage
 from jtrace.model.gpus import GpuReading
 from jtrace.model.meters import MeterReadings
 
 START_PHASE = "(start)"
 UNKNOWN = "(unknown)"
-OTHER = "(other)"
-
-
-class Process(NamedTuple):
-    id: int
-    """Unlike the PID, never reused."""
-    pid: int | None
-    name: str
-    exited: bool
-
-
-OTHER_PROCESS = Process(0, None, OTHER, False)
-
-
-class Usage(NamedTuple):
-    cpu_ns: int = 0
-    page_faults: int = 0
-    context_switches: int = 0
-    read_bytes: int = 0
-    write_bytes: int = 0
-    counters: tuple[int, ...] = ()
-    """For each counted event in turn: its value, enabled time and running time, unscaled."""
-    ticked_user_ns: int = 0
-    ticked_system_ns: int = 0
-    """The kernel samples these two at its tick, so they only tell how `cpu_ns` divides."""
-    beside_sibling_ns: int = 0
-    """The part of `cpu_ns` in which the core's other hardware thread was busy too."""
-
-
-class Account(NamedTuple):
-    """What one process of the target used, in one cgroup and phase, on one kind of CPU."""
-
-    process: Process
-    cgroup: str
-    phase: str
-    usage: Usage
-    package: int = 0
-    core_type: str = ""
-    occurrence_ns: int = 0
-    """When this occurrence of the phase began; 0 where occurrences are not kept apart."""
-    peak_rss_bytes: int = 0
-    marks: int = 0
-    merged_wall_ns: int = 0
-    """Time in the phase that came too fast to be sent as spans."""
-    zone: tuple[str, ...] = ()
-    """The path of the innermost open zone."""
 
 
 class Background(NamedTuple):
@@ -114,10 +69,15 @@ class Gauge(NamedTuple):
     value: int | float
 
 
+class Thread(NamedTuple):
+    id: int
+    name: str
+
+
 class Window(NamedTuple):
     start_ns: int
     end_ns: int
-    accounts: tuple[Account, ...] = ()
+    accounts: Accounts = Accounts()
     """Oldest first, so that the last word on a process's name and cgroup holds."""
     background: tuple[Background, ...] = ()
     spans: tuple[Span, ...] = ()
@@ -126,6 +86,7 @@ class Window(NamedTuple):
     notes: tuple[str, ...] = ()
     warm_up: bool = False
     """From before the trace: it tells who is there and what idle costs, and is not counted."""
+    is_last: bool = False
     gauges: tuple[Gauge, ...] = ()
     zone_spans: tuple[SpanGroup, ...] = ()
     zone_origins: tuple[ZoneOrigin, ...] = ()
@@ -138,6 +99,11 @@ class Window(NamedTuple):
     gpu_readings: tuple[GpuReading, ...] = ()
     host_pids: Mapping[int, int] = {}
     """By id, of the processes that are new, where a GPU's driver needs them."""
+    busy_ns_by_cpu: Mapping[int, int] = {}
+    """Of all tasks. Only CPUs that are online are listed."""
+    opened_id: int = 0
+    threads: tuple[Thread, ...] = ()
+    """The living threads of the process that a view had open."""
 
     @property
     def duration_ns(self) -> int:

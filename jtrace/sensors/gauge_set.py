@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from jtrace.model.accounts import Owner
 from jtrace.model.settings import GaugeGroup, Scope, Settings
-from jtrace.model.window import Account, Gauge
+from jtrace.model.window import Gauge
 from jtrace.sensors.members import Members
 from jtrace.sensors.protocol import GaugeSensor
 
@@ -49,9 +50,9 @@ class GaugeSet:
             for poller in self._pollers:
                 poller.request(is_urgent=True)
 
-    def follow(self, accounts: Iterable[Account]) -> None:
+    def follow(self, owners: Iterable[Owner]) -> None:
         if self._members:
-            self._members.follow(accounts)
+            self._members.follow(owners)
 
     def refresh(self, wait_s: float) -> None:
         """Asks for a reading of each. One that takes longer than `wait_s` is taken later."""

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Set
 from contextlib import suppress
 
 from jtrace.kernel.cgroups import find_by_id, mounted_hierarchies
+from jtrace.model.accounts import Owner
 from jtrace.model.settings import Scope
-from jtrace.model.window import Account
 
 
 def _pids_in(path: str) -> list[int]:
@@ -53,11 +53,11 @@ class Members:
         # Until its exec, a launched command is a copy of the tracer.
         self.have_begun = scope.kind != "launched"
 
-    def follow(self, accounts: Iterable[Account]) -> None:
+    def follow(self, owners: Iterable[Owner]) -> None:
         """The ledger knows orphans too."""
         if self._cgroup:
             return
-        for process in (account.process for account in accounts):
+        for process in (owner.process for owner in owners):
             if process.exited:
                 self._pid_by_id.pop(process.id, None)
             elif process.pid:

@@ -62,7 +62,7 @@ def offer_of_file(path: str) -> Offer:
 def offers_of_process(pid: int) -> list[Offer]:
     offers = []
     with closing(RunningProcess(pid)):
-        for link in mapped_code(pid):
+        for link in dict(mapped_code(pid)).values():
             with suppress(OSError, ElfError):
                 path = os.readlink(link)
                 # Only root may follow the link itself.

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jtrace.model.accounts import Usage
 from jtrace.model.attribute import State, attribute, share_out
 from jtrace.model.settings import Domain
-from jtrace.model.window import Background, EnergyReading, Usage
+from jtrace.model.window import Background, EnergyReading
 
 from support.windows import PACKAGE, account, report_of, setup, window
 

@@ -1,10 +1,11 @@
 import pytest
 
 from jtrace.model import gauges
+from jtrace.model.accounts import Usage
 from jtrace.model.gauge_shares import MEASURED_UJ
 from jtrace.model.occurrences import OccurrenceLog
 from jtrace.model.series import Level
-from jtrace.model.window import EnergyReading, Gauge, Span, Usage
+from jtrace.model.window import EnergyReading, Gauge, Span
 
 from support.windows import PACKAGE, SECOND, account, report_of, setup, steps, window
 

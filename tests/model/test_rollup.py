@@ -125,5 +125,5 @@ def test_the_range_covers_real_load_sweeps(sweep, cpu, cpus):
     for row in rows:
         measured_w = float(row["rapl_energy"]) * 3.6e6 / float(row["duration"])
         busy_ns = round(float(row["cpu_load"]) / 100 * cpus * SECOND)
-        estimated_w = (model.idle_uj(cpus, SECOND) + model.work_uj(busy_ns)) / 1e6
+        estimated_w = (model.idle_uj(cpus, SECOND) + model.work_uj([busy_ns])[0]) / 1e6
         assert estimated_w / RANGE_FACTOR <= measured_w <= estimated_w * RANGE_FACTOR

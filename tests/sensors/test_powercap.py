@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jtrace.errors import JtraceError
-from jtrace.model.window import Background, Usage
+from jtrace.model.accounts import Usage
+from jtrace.model.window import Background
 from jtrace.sensors.powercap import Powercap
 from jtrace.sensors.wrapping import WrappingCounter
 

@@ -1,11 +1,12 @@
 """Made-up windows, for the parts of jtrace that need no kernel."""
 
+from jtrace.model.accounts import Account, Accounts, Process, Usage
 from jtrace.model.attribute import State, attribute
 from jtrace.model.estimate import PowerModel
 from jtrace.model.rollup import Rollup
 from jtrace.model.settings import Domain, Host, Setup
 from jtrace.model.step import Step
-from jtrace.model.window import Account, Background, EnergyReading, Process, Usage, Window
+from jtrace.model.window import Background, EnergyReading, Window
 
 SECOND = 1_000_000_000
 PACKAGE = Domain("package-0", 0, True)
@@ -28,7 +29,7 @@ def window(start_s, end_s, *accounts, joules=None, others_s=0.0, **rest):
     if joules is not None:
         rest["readings"] = (EnergyReading(PACKAGE.name, round(joules * 1e6)),)
     rest.setdefault("background", (Background(Usage(round(others_s * SECOND))),))
-    return Window(round(start_s * SECOND), round(end_s * SECOND), accounts, **rest)
+    return Window(round(start_s * SECOND), round(end_s * SECOND), Accounts.of(accounts), **rest)
 
 
 def steps(trace_setup, windows):

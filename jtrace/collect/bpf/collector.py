@@ -1,10 +1,8 @@
 """Turning the kernel ledger's records into windows."""
 
-import mmap
 import os
 import time
 from collections import deque
-from collections.abc import Sequence
 from contextlib import ExitStack
 
 from jtrace.collect.bpf.cgroup_paths import CgroupPaths
@@ -13,38 +11,35 @@ from jtrace.collect.bpf.given_zones import GivenZones
 from jtrace.collect.bpf.ledger import Fields, Ledger
 from jtrace.collect.bpf.marker_watcher import MarkerWatcher
 from jtrace.collect.bpf.names import PhaseNames
+from jtrace.collect.bpf.opened_threads import OpenedThreads
+from jtrace.collect.bpf.raw_accounts import FIRST_TOTAL, AccountReader
 from jtrace.collect.bpf.zones import ZoneCollector
 from jtrace.ebpf import records
 from jtrace.ebpf.records import EventKind, Loss, SharedAccount, TargetKind
 from jtrace.kernel import libbpf, topology
 from jtrace.kernel.bpf_features import BpfFeatures, probe_features, require_btf
-from jtrace.model.settings import Scope, Settings
-from jtrace.model.text import decode_name
-from jtrace.model.window import (
-    OTHER,
-    OTHER_PROCESS,
-    Account,
-    Background,
-    Process,
-    Span,
-    Usage,
-    Window,
-)
+from jtrace.model.accounts import Usage
+from jtrace.model.focus import Focus
+from jtrace.model.settings import Scope, Settings, ZoneMode
+from jtrace.model.window import Background, Span, Window
 from jtrace.target.protocol import Target
 
 _NEVER_NS = 2**63
-_FIRST_TOTAL = 6
+# Looking through thousands of processes for markers must not hold up a view's first frame.
+_WATCHED_DELAY_S = 0.8
 _FOREIGN_NOTE = (
     "Processes outside the target also ran the probed markers. They are not counted, but each "
     "marker cost them a trap of about 1 to 2 microseconds."
 )
 
 
-def _usage(totals: Sequence[int]) -> Usage:
-    cpu_ns, faults, switches, read, written, user_ns, system_ns, beside_ns, *counters = totals
-    return Usage(
-        cpu_ns, faults, switches, read, written, tuple(counters), user_ns, system_ns, beside_ns
-    )
+def _zone_mode(settings: Settings, scope: Scope) -> ZoneMode:
+    if settings.zones is not None:
+        return "always" if settings.zones else "never"
+    if scope.kind != "all":
+        return "always"
+    has_given_zones = settings.usdt_zones or settings.function_zones
+    return "on demand" if settings.is_watched and not has_given_zones else "never"
 
 
 def _first_files(settings: Settings, target: Target) -> list[str]:
@@ -76,7 +71,11 @@ class BpfCollector:
         self._spans: list[Span] = []
         self._phase_began = False
         self._notes: deque[str] = deque(maxlen=1000)
-        zones = target.scope.kind != "all" if settings.zones is None else settings.zones
+        self._busy_so_far_ns = [0] * possible_cpus
+        self._scope = target.scope
+        self._focus = Focus()
+        self._threads: OpenedThreads | None = None
+        self.zone_mode = zones = _zone_mode(settings, target.scope)
         given_zones = GivenZones(settings, call_probes=self.features.call_probes)
 
         with ExitStack() as cleanup:
@@ -84,12 +83,19 @@ class BpfCollector:
                 self._config(target.scope, possible_cpus),
                 self.features,
                 cleanup,
-                has_zones=zones or bool(given_zones.names),
+                has_zones=zones != "never" or bool(given_zones.names),
             )
             maps = self._ledger.object
             self._phase_names = PhaseNames(maps.map("phase_names"), self._notes.append)
             self._zones = ZoneCollector(self._ledger, given_zones.names, self._notes.append)
             cleanup.callback(self._zones.close)
+            self._accounts = AccountReader(
+                self._cgroups,
+                self._phase_names,
+                self._zones.paths,
+                self._classes.__getitem__,
+                len(self.events.counted),
+            )
             self._events = libbpf.RingBuffer(maps.map("events"))
             cleanup.callback(self._events.close)
             self._counters = CpuCounters(
@@ -102,8 +108,9 @@ class BpfCollector:
             self._flush(self._start_ns)
             self._census = self._ledger.drain()
             first_files = _first_files(settings, target)
+            delay_s = _WATCHED_DELAY_S if settings.is_watched and target.scope.kind == "all" else 0
             self._watcher = MarkerWatcher(
-                self._ledger, given_zones, target.hold, first_files, zones=zones
+                self._ledger, given_zones, target.hold, first_files, zones=zones, delay_s=delay_s
             )
             cleanup.callback(self._watcher.close)
             if given_zones.refusals:
@@ -114,18 +121,44 @@ class BpfCollector:
 
                 self._tokens = TokenInjector(self._ledger, self._phase_names, target.tokens)
                 cleanup.callback(self._tokens.close)
-            if target.scope.kind != "launched" and self._watcher.phase_record_offsets:
-                self._inject_phases_under_way(target.scope)
+            census = () if target.scope.kind == "launched" else self._census
+            self._first_process_by_pid = {key[5]: key[0] for key, _ in census if key[5]}
+            self._inject_phases_under_way()
             self._cleanup = cleanup.pop_all()
 
-    def _inject_phases_under_way(self, scope: Scope) -> None:
-        from jtrace.collect.bpf.injected_phases import inject_phases_under_way
+    def _inject_phases_under_way(self) -> None:
+        """Acts once, when the first markers are live."""
+        if not (self._first_process_by_pid and self._watcher.is_live):
+            return
+        first, self._first_process_by_pid = self._first_process_by_pid, {}
+        if found := {pid: first[pid] for pid in self._watcher.pids_with_records if pid in first}:
+            from jtrace.collect.bpf.injected_phases import inject_phases_under_way
 
-        process_by_pid = {pid: process for (process, *_, pid, _), _ in self._census if pid}
-        offsets = self._watcher.phase_record_offsets
-        self._notes += inject_phases_under_way(
-            self._ledger, self._phase_names, process_by_pid, offsets, scope.pid, self._start_ns
-        )
+            offsets = self._watcher.phase_record_offsets
+            self._notes += inject_phases_under_way(
+                self._ledger, self._phase_names, found, offsets, self._scope.pid, self._start_ns
+            )
+
+    def set_focus(self, focus: Focus) -> None:
+        """From the next window on."""
+        self._focus = focus
+
+    def _apply_focus(self) -> None:
+        focus, ledger = self._focus, self._ledger
+        if focus.process_id != ledger.opened_process:
+            ledger.opened_process = focus.process_id
+            self._threads = OpenedThreads(focus.pid) if focus.pid else None
+        zones_for = records.EVERY_PROCESS if focus.all_zones else focus.process_id
+        if self.zone_mode == "on demand" and zones_for != ledger.zones_for:
+            ledger.zones_for = zones_for
+            self._watcher.demand_zones(0 if focus.all_zones else focus.pid or None)
+            self._zones.start_afresh()
+
+    def _busy_ns_by_cpu(self) -> dict[int, int]:
+        earlier_ns, self._busy_so_far_ns = self._busy_so_far_ns, self._ledger.busy_ns()
+        return {
+            cpu: max(0, self._busy_so_far_ns[cpu] - earlier_ns[cpu]) for cpu in sorted(self._online)
+        }
 
     def _config(self, scope: Scope, possible_cpus: int) -> records.Config:
         v1 = self._cgroups.v1
@@ -178,17 +211,16 @@ class BpfCollector:
     def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
         if self._tokens and is_last:
             self._notes += self._tokens.finish(end_ns)
+        self._inject_phases_under_way()
+        self._apply_focus()
         self._flush(end_ns, is_last=is_last)
         raw_accounts, self._census = self._census + self._ledger.drain(), []
         state, earlier = self._ledger.state(), self._state_so_far
         spans = self._take_spans(end_ns, has_markers=bool(state.timelines_created))
 
-        raw_accounts.sort(key=lambda raw: raw[1][1])  # by the time of naming
-        accounts = [self._account(key, fields) for key, fields in raw_accounts]
-        accounts += [
-            Account(OTHER_PROCESS, OTHER, OTHER, *spilled)
-            for spilled in self._shared_deltas(SharedAccount.ACCOUNT_SPILL)
-        ]
+        accounts = self._accounts.read(
+            raw_accounts, self._shared_deltas(SharedAccount.ACCOUNT_SPILL)
+        )
         background = self._shared_deltas(SharedAccount.ACCOUNT_OTHERS)
         lost = {
             loss.name.removeprefix("LOST_").lower(): state.lost[loss] - earlier.lost[loss]
@@ -202,7 +234,19 @@ class BpfCollector:
             self._notes.append(_FOREIGN_NOTE)
 
         start_ns, self._start_ns, self._state_so_far = self._start_ns, end_ns, state
-        window = Window(start_ns, end_ns, tuple(accounts), background, spans, lost=lost)
+        window = Window(
+            start_ns,
+            end_ns,
+            accounts,
+            background,
+            spans,
+            lost=lost,
+            busy_ns_by_cpu=self._busy_ns_by_cpu(),
+        )
+        if self._threads:
+            window = window._replace(
+                opened_id=self._focus.process_id, threads=self._threads.news(window)
+            )
         window = self._zones.complete(window, state, is_last=is_last)
         return window._replace(notes=tuple(self._notes.popleft() for _ in range(len(self._notes))))
 
@@ -220,28 +264,10 @@ class BpfCollector:
         spans = [*closed, *(span for span in open_spans if span[:3] not in ended)]
         return tuple(span for span in spans if span.begin_ns < end_ns)
 
-    def _account(self, key: Fields, fields: Fields) -> Account:
-        process_id, cgroup, phase, occurrence_ns, zone, pid, cpu_class = key
-        name, _, exited, peak_rss_pages, marks, merged_wall_ns = fields[:_FIRST_TOTAL]
-        name = name.partition(b"\0")[0]
-        name = decode_name(name, was_cut=len(name) == records.COMM_BYTES - 1)
-        return Account(
-            Process(process_id, pid or None, name, bool(exited)),
-            self._cgroups.path(cgroup),
-            self._phase_names.name(phase),
-            _usage(fields[_FIRST_TOTAL:]),
-            *self._classes[cpu_class],
-            occurrence_ns,
-            peak_rss_pages * mmap.PAGESIZE,
-            marks,
-            merged_wall_ns,
-            self._zones.paths.path(zone),
-        )
-
     def _shared_deltas(self, which: SharedAccount) -> tuple[Background, ...]:
         by_class: dict[int, list[int]] = {}
         for cpu, fields in enumerate(self._ledger.shared_account(which)):
-            totals = fields[_FIRST_TOTAL:]
+            totals = fields[FIRST_TOTAL:]
             earlier = self._shared_so_far.get((which, cpu)) or (0,) * len(totals)
             if totals != earlier:
                 self._shared_so_far[which, cpu] = totals
@@ -250,7 +276,7 @@ class BpfCollector:
                     so_far + new - old
                     for so_far, new, old in zip(sums, totals, earlier, strict=True)
                 )
-        return tuple(Background(_usage(sums), *self._classes[c]) for c, sums in by_class.items())
+        return tuple(Background(Usage.of(sums), *self._classes[c]) for c, sums in by_class.items())
 
     def close(self) -> None:
         self._cleanup.close()

@@ -31,7 +31,7 @@ _HOOKS = (
     "on_cgroup_removed",
 )
 _MARKER_PROGRAMS = ("on_marker_sleepable", "on_marker_atomic", "before_marker")
-_KEY = struct.Struct("QQQQQII")
+_KEY = struct.Struct("QQQQQIIQ")
 _SUSPENDED_KEY = struct.Struct("QQ")
 _SPAN_SUMS = struct.Struct("5Q")
 _ZONE_MAPS = ("zone_paths", "zone_spans_0", "zone_spans_1", "suspended_zones")
@@ -93,8 +93,10 @@ class Ledger:
     ) -> None:
         self.features = features
         totals = records.FIRST_COUNTER + records.COUNTER_TOTALS * config.counters
-        self._account = struct.Struct(f"{records.COMM_BYTES}s5Q{totals}Q")
+        self._account = struct.Struct(f"{records.COMM_BYTES}s6Q{totals}Q")
         self._closing_half = self._files_seen = 0
+        self.opened_process, self.zones_for = 0, records.EVERY_PROCESS
+        """Both take effect at the next flush."""
 
         self.object = libbpf.BpfObject("jtrace", _compiled_programs())
         cleanup.callback(self.object.close)
@@ -113,6 +115,8 @@ class Ledger:
         self._span_halves = self.object.map("zone_spans_0"), self.object.map("zone_spans_1")
         self._suspended = self.object.map("suspended_zones")
         self._shared = self.object.map("shared_accounts", per_cpu=True)
+        self._cpus = self.object.map("cpus", per_cpu=True)
+        self._possible_cpus = config.possible_cpus
         self._state = self.object.map(".bss")
         self._timelines = self.object.map("timelines")
         self._flush_fd = self.object.program("flush").fd
@@ -149,8 +153,13 @@ class Ledger:
             self._marker_numbers[marker] = len(self._marker_numbers)
         return self._marker_numbers[marker]
 
-    def attach(self, path: str, sites: Sequence[Site], links: list[Closer]) -> None:
-        """Adds to `links` as it goes, so that the caller can undo a failure."""
+    def attach(self, path: str, sites: Sequence[Site], links: list[Closer], pid: int = 0) -> None:
+        """Adds to `links` as it goes, so that the caller can undo a failure.
+
+        With a PID, other processes are spared the traps where the kernel allows.
+        """
+        if self.features.multi_uprobes and not self.features.process_links:
+            pid = 0
         # The last attached runs first. Where one zone ends and another begins, that is the end.
         ordered = sorted(sites, key=lambda s: records.Marker.from_buffer_copy(s.marker).action)
         for at_return in (True, False):
@@ -163,11 +172,11 @@ class Ledger:
             ]
             for program in self._marker_programs if points else ():
                 if self.features.multi_uprobes:
-                    link = link_uprobes(program.fd, path, points, at_return=at_return)
+                    link = link_uprobes(program.fd, path, points, at_return=at_return, pid=pid)
                     links.append(partial(os.close, link))
                 else:
                     links.extend(
-                        program.attach_uprobe(path, point, at_return=at_return).close
+                        program.attach_uprobe(path, point, at_return=at_return, pid=pid).close
                         for point in points
                     )
 
@@ -199,6 +208,8 @@ class Ledger:
                 cpu in reopened,
                 is_last,
                 siblings.get(cpu, records.NO_SIBLING),
+                self.opened_process,
+                self.zones_for,
             )
             try:
                 while (
@@ -252,6 +263,11 @@ class Ledger:
     def shared_account(self, which: records.SharedAccount) -> list[Fields]:
         """The fields of a cumulative account, for each possible CPU."""
         return list(self._account.iter_unpack(self._shared.lookup(which)))
+
+    def busy_ns(self) -> list[int]:
+        """So far, for each possible CPU."""
+        words = memoryview(self._cpus.lookup(0)).cast("Q")
+        return words[:: len(words) // self._possible_cpus].tolist()
 
     def state(self) -> records.LedgerState:
         return records.LedgerState.from_buffer_copy(self._state.lookup(0))

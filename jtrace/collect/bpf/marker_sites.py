@@ -43,6 +43,13 @@ class Site(NamedTuple):
     """A `Marker`."""
     is_return: bool = False
 
+    @property
+    def is_for_phases(self) -> bool:
+        return Marker.from_buffer_copy(self.marker).action in (
+            Action.MARK_PHASE,
+            Action.RESET_PHASE,
+        )
+
 
 def _argument(operand: Operand, slot: int) -> Argument:
     kind = ArgumentKind.ARGUMENT_MEMORY if operand.in_memory else ArgumentKind.ARGUMENT_VALUE

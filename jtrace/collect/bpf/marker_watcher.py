@@ -16,8 +16,9 @@ from jtrace.collect.bpf.probed_files import FileId, ProbedFiles, file_id
 from jtrace.ebpf.records import CodeEvent, EventKind
 from jtrace.kernel.leases import LEASE_SIGNAL
 from jtrace.kernel.libbpf import RingBuffer
-from jtrace.kernel.processes import mapped_code
+from jtrace.kernel.processes import CodeFile, mapped_code
 from jtrace.kernel.signals import SignalFile
+from jtrace.model.settings import ZoneMode
 from jtrace.target.hold import HOLD_LIMIT_S, Hold
 
 # After a look at new code, the next waits this long, so that a storm of execs stays cheap.
@@ -36,7 +37,10 @@ def _paths_to_program(event: CodeEvent) -> Iterator[str]:
 
 
 class MarkerWatcher:
-    """Returns once the markers of the processes that are already in the target are live."""
+    """Returns once the markers of the processes that are already in the target are live.
+
+    With a delay, it returns at once, and looks at them that much later.
+    """
 
     def __init__(
         self,
@@ -45,13 +49,18 @@ class MarkerWatcher:
         hold: Hold | None,
         first_files: Sequence[str],
         *,
-        zones: bool,
+        zones: ZoneMode,
+        delay_s: float = 0,
     ) -> None:
         self._hold = hold
         self._first_files = first_files
         self._given_zones = given_zones
         self.phase_record_offsets: dict[int, int] = {}
-        """Of the files that were loaded at the start."""
+        self.pids_with_records: set[int] = set()
+        """Both are of the files that were loaded at the start."""
+        self._delay_s = delay_s
+        self._zones_pid: int | None = None
+        self._demand_fd = os.eventfd(0)
         self._notes: deque[str] = deque(maxlen=1000)
         self._files = ProbedFiles(ledger, given_zones, self._notes.append, zones=zones)
         self._code_events = RingBuffer(ledger.object.map("code_events"))
@@ -62,18 +71,35 @@ class MarkerWatcher:
         self._has_stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="jtrace-markers", daemon=True)
         self._thread.start()
-        self._is_live.wait(_START_WAIT_S)
+        self._is_live.wait(0 if delay_s else _START_WAIT_S)
+
+    @property
+    def is_live(self) -> bool:
+        return self._is_live.is_set()
+
+    def demand_zones(self, pid: int | None) -> None:
+        self._zones_pid = pid
+        os.eventfd_write(self._demand_fd, 1)
+
+    def _probe_first_code(self) -> None:
+        for path in self._first_files:
+            self._probe_path(path)
+        if select.select([self._stop_fd], [], [], self._delay_s)[0]:
+            return
+        pids_by_file = self._probe_new_code()
+        self.phase_record_offsets = offsets = self._files.phase_record_offsets()
+        self.pids_with_records = {
+            pid for file, pids in pids_by_file.items() if file.inode in offsets for pid in pids
+        }
 
     def _run(self) -> None:
         try:
             with closing(SignalFile([LEASE_SIGNAL])) as lease_breaks, closing(self._files):
-                for path in self._first_files:
-                    self._probe_path(path)
-                self._probe_new_code()
-                self.phase_record_offsets = self._files.phase_record_offsets()
+                self._probe_first_code()
                 self._is_live.set()
                 self._watch(lease_breaks)
-                self._probe_new_code()  # too late for their markers, but not for a note
+                if not self._delay_s:
+                    self._probe_new_code()  # too late for their markers, but not for a note
                 self._has_stopped.set()
         except Exception as error:  # the trace goes on, and says what it lacks
             self._notes.append(f"Markers stopped being followed: {error}.")
@@ -87,6 +113,7 @@ class MarkerWatcher:
         poller = select.poll()
         for fd in (
             self._stop_fd,
+            self._demand_fd,
             lease_breaks.fileno(),
             *([self._hold.fileno()] if self._hold else []),
         ):
@@ -103,6 +130,9 @@ class MarkerWatcher:
             if self._code_events.fileno() in ready:
                 self._probe_new_code()
                 rested_at = time.monotonic() + _REST_S
+            if self._demand_fd in ready:
+                os.eventfd_read(self._demand_fd)
+                self._files.demand_zones(self._zones_pid)
             if self._stop_fd in ready:
                 return
 
@@ -117,7 +147,8 @@ class MarkerWatcher:
                     elif path:
                         self._late[key] = path, time.monotonic()
 
-    def _probe_new_code(self) -> None:
+    def _probe_new_code(self) -> dict[CodeFile, list[int]]:
+        """Returns the files that it came across, with the PIDs that have them loaded."""
         pids = set()
         for record in self._code_events.take():
             event = CodeEvent.from_buffer_copy(record.ljust(ctypes.sizeof(CodeEvent), b"\0"))
@@ -127,9 +158,12 @@ class MarkerWatcher:
                         break
             else:
                 pids.add(event.pid)
+        pids_by_file: dict[CodeFile, list[int]] = {}
         for pid in pids:
-            for path in mapped_code(pid):
-                self._probe_path(path)
+            for file, path in mapped_code(pid):
+                if file in pids_by_file or self._probe_path(path):
+                    pids_by_file.setdefault(file, []).append(pid)
+        return pids_by_file
 
     def _probe_path(self, path: str, inode: int | None = None) -> bool:
         """Returns whether the path led to the file."""
@@ -185,3 +219,4 @@ class MarkerWatcher:
         if not self._thread.is_alive():  # else it is stuck on a file system that does not answer
             self._code_events.close()
             os.close(self._stop_fd)
+            os.close(self._demand_fd)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from jtrace.ebpf import records
 from jtrace.ebpf.records import NAME_BYTES, MarkedName, ReservedPhase, Trap
 from jtrace.kernel.bpf_syscall import Map
+from jtrace.model.accounts import OTHER
 from jtrace.model.text import decode_name
-from jtrace.model.window import OTHER, START_PHASE, UNKNOWN, ZoneOrigin
+from jtrace.model.window import START_PHASE, UNKNOWN, ZoneOrigin
 
 Note = Callable[[str], None]
 

@@ -14,6 +14,7 @@ from jtrace.collect.bpf.given_zones import GivenZones
 from jtrace.collect.bpf.ledger import Closer, Ledger, close_together
 from jtrace.collect.bpf.marker_sites import Site, marker_sites
 from jtrace.kernel import leases
+from jtrace.model.settings import ZoneMode
 from jtrace.model.text import decode_path
 from jtrace.symbols.elf import ElfError, ElfFile
 from jtrace.symbols.sdt import read_probes
@@ -41,15 +42,28 @@ class _ProbedFile:
         self.is_leased = leases.take_lease(self.fd)
         self.awaits_writer = False
         self.links: list[Closer] = []
+        self.on_demand_sites: list[Site] = []
+        self.on_demand_links: list[Closer] = []
+
+    def take_links(self) -> list[Closer]:
+        links = [*self.links, *self.on_demand_links]
+        self.links, self.on_demand_links, self.on_demand_sites = [], [], []
+        return links
 
 
 class ProbedFiles:
     """For one thread, which must block and watch `leases.LEASE_SIGNAL`."""
 
     def __init__(
-        self, ledger: Ledger, given_zones: GivenZones, note: Callable[[str], None], *, zones: bool
+        self,
+        ledger: Ledger,
+        given_zones: GivenZones,
+        note: Callable[[str], None],
+        *,
+        zones: ZoneMode,
     ) -> None:
         self._zones = zones
+        self._zones_pid: int | None = None
         self._given_zones = given_zones
         self._ledger = ledger
         self._note = note
@@ -82,14 +96,32 @@ class ProbedFiles:
         file = self._probed[file_id(status)] = _ProbedFile(fd, path, record_offset(elf))
         for fault in faults:
             self._note(f"Markers in {file.path}: {fault}.")
-        return file.path if sites and self._attach(file, sites) else None
+        if self._zones == "on demand":
+            file.on_demand_sites = [site for site in sites if not site.is_for_phases]
+            sites = [site for site in sites if site.is_for_phases]
+            self._attach_demanded_zones(file)
+        return file.path if sites and self._attach(file, sites, file.links) else None
+
+    def _attach_demanded_zones(self, file: _ProbedFile) -> None:
+        if self._zones_pid is not None and file.on_demand_sites:
+            self._attach(file, file.on_demand_sites, file.on_demand_links, self._zones_pid)
+
+    def demand_zones(self, pid: int | None) -> None:
+        """Of one process, of all (0), or of none."""
+        if pid == self._zones_pid:
+            return
+        self._zones_pid = pid
+        close_together([link for file in self._probed.values() for link in file.on_demand_links])
+        for file in self._probed.values():
+            file.on_demand_links.clear()
+            self._attach_demanded_zones(file)
 
     def _find_sites(self, elf: ElfFile, path: str) -> tuple[list[Site], list[str]]:
         probes, call_probes = read_probes(elf), self._ledger.features.call_probes
         sites, faults = marker_sites(
             elf,
             probes,
-            zones=self._zones,
+            zones=self._zones != "never",
             call_probes=call_probes,
             file_number=self._ledger.next_file_number(),
         )
@@ -108,12 +140,16 @@ class ProbedFiles:
         offsets = ((inode, file.phase_record_offset) for (_, inode), file in self._probed.items())
         return {inode: offset for inode, offset in offsets if offset is not None}
 
-    def _attach(self, file: _ProbedFile, sites: Sequence[Site]) -> bool:
+    def _attach(
+        self, file: _ProbedFile, sites: Sequence[Site], links: list[Closer], pid: int = 0
+    ) -> bool:
         try:
-            self._ledger.attach(f"/proc/self/fd/{file.fd}", sites, file.links)
+            self._ledger.attach(f"/proc/self/fd/{file.fd}", sites, links, pid)
         except OSError as error:
             # Some of a file's markers would give wrong phases, which is worse than none.
-            close_together(file.links)
+            close_together(links)
+            if isinstance(error, ProcessLookupError):
+                return False
             remedy = (
                 " Probes need root or CAP_SYS_ADMIN." if isinstance(error, PermissionError) else ""
             )
@@ -134,7 +170,7 @@ class ProbedFiles:
 
     def _release(self, key: FileId) -> None:
         file = self._probed.pop(key)
-        close_together(file.links)
+        close_together(file.take_links())
         if file.is_leased:
             leases.drop_lease(file.fd)
         os.close(file.fd)
@@ -142,7 +178,7 @@ class ProbedFiles:
     def make_way_for_writers(self) -> None:
         for file in self._probed.values():
             if file.is_leased and leases.writer_is_waiting(file.fd):
-                close_together(file.links)
+                close_together(file.take_links())
                 leases.drop_lease(file.fd)
                 file.is_leased, file.awaits_writer, file.version = False, True, (0, 0)
                 self._note(f"Markers in {file.path} were off while it was open for writing.")
@@ -160,8 +196,6 @@ class ProbedFiles:
         return any(file.awaits_writer for file in self._probed.values())
 
     def close(self) -> None:
-        links = [link for file in self._probed.values() for link in file.links]
-        close_together(links)
-        for key, file in list(self._probed.items()):
-            file.links.clear()
+        close_together([link for file in self._probed.values() for link in file.take_links()])
+        for key in list(self._probed):
             self._release(key)

@@ -13,6 +13,10 @@ _BUCKETS: dict[int, int] = {
     SpecialBucket.BUCKET_UNFINISHED: UNFINISHED,
     SpecialBucket.BUCKET_RECURSED: RECURSED,
 }
+_PARTIAL_NOTE = (
+    "Zones were followed only while a view asked for them. Spans that were open at either end of "
+    "that time are not counted."
+)
 _NOTICES = {
     Notice.NOTICE_PROFILE_HOOK: (
         "To follow a zone across a `yield`, Python 3.11 needs its profile hook, which slows the "
@@ -30,14 +34,20 @@ class ZoneCollector:
         self._ledger = ledger
         self._note = note
         self._trial = ExitStack()
+        self._is_partial = False
         self.paths = ZonePaths(ledger.object.map("zone_paths"), given_names, note)
+
+    def start_afresh(self) -> None:
+        """When zones are turned on or off, the ends of those that are open go unseen."""
+        self._ledger.take_suspended_zones(None)
+        self._is_partial = True
 
     def _ended_spans(self, *, is_last: bool) -> Iterator[SpanGroup]:
         for path, bucket, sums in self._ledger.drain_spans(is_last=is_last):
             yield SpanGroup(self.paths.path(path), _BUCKETS.get(bucket, bucket), *sums)
 
     def _never_resumed(self, window: Window, *, is_last: bool) -> Iterator[SpanGroup]:
-        exited = {account.process.id for account in window.accounts if account.process.exited}
+        exited = {owner.process.id for owner in window.accounts.owners if owner.process.exited}
         if not (exited or is_last):
             return
         for process, zone in self._ledger.take_suspended_zones(None if is_last else exited):
@@ -55,6 +65,8 @@ class ZoneCollector:
         )
         open_zones = sum(group.spans for group in groups if group.bucket == UNFINISHED)
         origins = self.paths.take_new_origins()
+        if origins and self._is_partial:
+            self._note(_PARTIAL_NOTE)
         for notice, text in _NOTICES.items():
             if state.notices >> notice & 1:
                 self._note(text)

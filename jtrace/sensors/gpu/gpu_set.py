@@ -90,7 +90,7 @@ class GpuSet:
 
     def complete(self, window: Window) -> Window:
         """Adds the readings and the notes since the last call."""
-        processes = [account.process for account in window.accounts]
+        processes = [owner.process for owner in window.accounts.owners]
         notes: set[str] = set()
         for poller in self._pollers:
             poller.device.suggest(process.pid for process in processes if process.pid)

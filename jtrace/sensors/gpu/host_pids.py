@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 
 from jtrace.kernel.topology import read_text
-from jtrace.model.window import Process
+from jtrace.model.accounts import Process
 
 _HOST_NAMESPACE_INODE = 0xEFFFFFFC
 # The ledger's id of a process is its start time plus its host PID, shifted this far.
