@@ -5,7 +5,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import energy_models, energy_split, markers, probe_delay, startup, switch_cost
+from benchmarks import (
+    energy_models,
+    energy_split,
+    markers,
+    probe_delay,
+    recordings,
+    startup,
+    switch_cost,
+)
 from jtrace.kernel.topology import cpu_identity
 
 BENCHMARKS = {
@@ -14,6 +22,7 @@ BENCHMARKS = {
     "probes": probe_delay.main,
     "markers": markers.main,
     "split": energy_split.main,
+    "recordings": recordings.main,
     "models": energy_models.main,
 }
 

@@ -48,3 +48,14 @@ def attached_to(pid: int) -> Iterator[None]:
             yield
         finally:
             tracer.terminate()
+
+
+@contextmanager
+def crowd(folder: Path, total: int, active: int) -> Iterator[int]:
+    """Gives the PID of their parent."""
+    command = [build("crowd", folder), str(total), str(active)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as parent:
+        if not (parent.stdout and parent.stdout.readline()):
+            sys.exit(f"this machine does not allow {total:,} processes")
+        yield parent.pid

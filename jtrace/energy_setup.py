@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jtrace.errors import JtraceError
 from jtrace.kernel import topology
@@ -11,6 +12,8 @@ from jtrace.model.settings import Settings, Setup, SplitRules
 from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.sensors.protocol import EnergySensor
 from jtrace.target.user import invoking_user
+
+_PROFILE_NOTES = ("The profile ", "The stored calibration ", "The calibration in ")
 
 
 def open_sensor(settings: Settings) -> EnergySensor | None:
@@ -86,11 +89,28 @@ def _stored_profile(path: str, hardware: Hardware) -> tuple[Calibration | None, 
     return None, [f"The calibration in {path} is for other hardware, and is not used."]
 
 
+def _with_profile(
+    setup: Setup, path: str, calibration: Calibration | None, notes: list[str]
+) -> Setup:
+    if calibration:
+        rules = setup.split._replace(
+            calibration_path=path,
+            idle_w=calibration.idle_w,
+            smt_weight=calibration.smt_weight or setup.split.smt_weight,
+            core_weights=calibration.core_weights or setup.split.core_weights,
+        )
+        setup = setup._replace(power_model=calibration.power_model(), split=rules)
+    return setup._replace(notes=(*setup.notes, *notes))
+
+
 def with_split_rules(
     setup: Setup, settings: Settings, cpus: Sequence[Cpu], cpuinfo: Mapping[str, str]
 ) -> Setup:
-    options = settings.split
-    rules = SplitRules(options, core_weights=topology.core_capacities(settings.sysfs, cpus))
+    options, capacities = settings.split, topology.core_capacities(settings.sysfs, cpus)
+    rules = SplitRules(
+        options, core_weights=capacities, core_capacities=capacities, plain_model=setup.power_model
+    )
+    setup = setup._replace(split=rules)
     if cpuinfo.get("vendor_id") == "AuthenticAMD" and any(
         d.name.endswith("/core") for d in setup.domains
     ):
@@ -98,16 +118,21 @@ def with_split_rules(
             notes=(*setup.notes, "On AMD, the core domain covers one core only.")
         )
     if settings.energy == "off" or options.calibration == "":
-        return setup._replace(split=rules)
+        return setup
     path = options.calibration or stored_profile_path()
     find = _named_profile if options.calibration else _stored_profile
-    calibration, notes = find(path, hardware_of(setup))
-    if calibration:
-        setup = setup._replace(power_model=calibration.power_model())
-        rules = rules._replace(
-            calibration_path=path,
-            idle_w=calibration.idle_w,
-            smt_weight=calibration.smt_weight or rules.smt_weight,
-            core_weights=calibration.core_weights or rules.core_weights,
-        )
-    return setup._replace(split=rules, notes=(*setup.notes, *notes))
+    return _with_profile(setup, path, *find(path, hardware_of(setup)))
+
+
+def with_other_split(setup: Setup, changes: Mapping[str, Any]) -> Setup:
+    """For a recording. The changes are by the names of `SplitOptions`."""
+    rules, path = setup.split, changes.get("calibration")
+    if path is None:
+        return setup._replace(split=rules._replace(options=rules.options._replace(**changes)))
+    capacities, options = rules.core_capacities, rules.options._replace(idle_w=None)
+    setup = setup._replace(
+        power_model=rules.plain_model or setup.power_model,
+        split=SplitRules(options._replace(**changes), core_weights=capacities),
+        notes=tuple(note for note in setup.notes if not note.startswith(_PROFILE_NOTES)),
+    )
+    return _with_profile(setup, path, *_named_profile(path, hardware_of(setup))) if path else setup

@@ -69,7 +69,7 @@ def _with_counters(setup: Setup, settings: Settings, collector: BpfCollector) ->
     return setup._replace(
         backend="bpf",
         zones=collector.zone_mode,
-        counted_events=tuple(event.name for event in collector.events.counted),
+        counted_events=collector.counter_names,
         unavailable_events=tuple(unavailable),
         notes=(*setup.notes, *notes),
     )
@@ -207,6 +207,10 @@ class Tracer:
     def hurry(self) -> None:
         """Closes the open window as soon as a phase's edge would."""
         self._is_hurried = True
+
+    @property
+    def interval_s(self) -> float:
+        return self._interval_ns / 1e9
 
     def set_focus(self, focus: Focus) -> None:
         self._collector.set_focus(focus)

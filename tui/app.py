@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import ContentSwitcher, Footer, Static, Tab, Tabs
 
-from jtrace.model.feed import Feed, Snapshot
+from jtrace.model.watch.feed import Feed, Snapshot
 from jtrace.tui.rows import cgroup_table, process_table
 from jtrace.tui.summary import summary
 from jtrace.tui.table_view import TableView

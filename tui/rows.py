@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from jtrace.export import units
-from jtrace.model.feed import Snapshot
 from jtrace.model.report import Metrics
+from jtrace.model.watch.feed import Snapshot
 from jtrace.model.window import UNKNOWN
 
 

@@ -3,9 +3,9 @@
 from rich.text import Text
 
 from jtrace.export import units
-from jtrace.model.feed import Snapshot
 from jtrace.model.report import Report
 from jtrace.model.text import printable
+from jtrace.model.watch.feed import Snapshot
 
 
 def _power(report: Report) -> Text:

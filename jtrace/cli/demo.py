@@ -7,6 +7,7 @@ from contextlib import closing
 
 from jtrace.cli import options
 from jtrace.cli.output import ReportOutput, say
+from jtrace.cli.recording_options import add_recording_options, recorder_from
 
 SUMMARY = "trace a bundled program beside a noisy neighbour"
 EXAMPLES = """\
@@ -23,6 +24,7 @@ the "others".
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_trace_options(parser)
+    add_recording_options(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -34,12 +36,15 @@ def execute(arguments: argparse.Namespace) -> int:
     settings = options.settings_from(arguments)
     program = [sys.executable, "-P", demo_program.__file__]
     with (
+        recorder_from(arguments) as recorder,
         closing(ReportOutput(arguments.json, options.user_from(arguments), sys.stdout)) as output,
         subprocess.Popen([*program, "neighbour"], process_group=0) as neighbour,
     ):
         say(_INTRODUCTION)
         try:
-            with trace_command(program, os.environ, settings) as report:
+            with trace_command(
+                program, os.environ, settings, subject="demo", recorder=recorder
+            ) as report:
                 output.deliver(report, "demo")
         finally:
             neighbour.kill()

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 
 from jtrace.cli.meter_options import add_meter_options, with_meter_flags
+from jtrace.cli.probe_options import add_probe_option, with_probes
 from jtrace.cli.split_options import SPLIT_KEYS, add_split_options, split_flags
 from jtrace.errors import UsageError
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
@@ -88,6 +89,7 @@ def add_trace_options(
         help="time between readings (default: 1)",
     )
     parser.add_argument("--backend", choices=("auto", "bpf"), help="how work is counted")
+    add_probe_option(parser)
     add_sysfs_option(parser)
     add_split_options(parser)
     parser.add_argument(
@@ -159,7 +161,8 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
         for key in config
         if key not in heeded
     ]
-    return settings_of(config | {"use_root": arguments.use_root})._replace(notes=tuple(notes))
+    settings = settings_of(config | {"use_root": arguments.use_root})
+    return with_probes(settings, arguments)._replace(notes=tuple(notes))
 
 
 def user_from(arguments: argparse.Namespace) -> User | None:

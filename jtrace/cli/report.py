@@ -1,29 +1,40 @@
 """`jtrace report`."""
 
 import argparse
+import math
 import sys
+from collections.abc import Callable
 from contextlib import closing
 
 from jtrace.cli.options import MAX_DURATION_S, seconds_between
 from jtrace.cli.output import OutputFile, terminal_columns
+from jtrace.cli.split_options import add_split_options, split_changes
+from jtrace.cli.time_range import add_range_options, seconds_into
 from jtrace.errors import UsageError
 from jtrace.export.formats import FORMATS
+from jtrace.model.report import Report
 from jtrace.model.text import decode_path
+from jtrace.sensors.meter_log.cells import LogOptions
 from jtrace.workflows.config import parse_config
 
-SUMMARY = "show a JSON report, and join a wall meter's log to it"
+SUMMARY = "report on a recording or a JSON report, in any format"
 EXAMPLES = """\
 examples:
-  jtrace report run.json
-  jtrace report run.json --meter-log plug.csv
+  jtrace report run.jtrace
+  jtrace report run.jtrace --format html > run.html
+  jtrace report night.jtrace --from 02:00 --to 02:30 --idle-watts 11.5
   jtrace report run.json --meter-log plug.csv --meter-timezone local --format json"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="what --json wrote (- is standard input)")
+    parser.add_argument(
+        "file", metavar="FILE", help="what -o or --json wrote (- is JSON on standard input)"
+    )
     parser.add_argument(
         "--format", choices=("table", "json", *FORMATS), default="table", help="(default: table)"
     )
+    add_range_options(parser.add_argument_group("a part of a recording"))
+    add_split_options(parser)
     log = parser.add_argument_group("a wall meter's log")
     log.add_argument("--meter-log", metavar="FILE", help="a CSV file of times and watts")
     log.add_argument("--meter-field", metavar="COLUMN", help="the watts, by name or number from 1")
@@ -54,16 +65,39 @@ def _check_log_options(arguments: argparse.Namespace) -> None:
         raise UsageError(f"--{stray[0].replace('_', '-')} applies to a log", "add --meter-log FILE")
 
 
-def execute(arguments: argparse.Namespace) -> int:
-    import json
+def _recorded(arguments: argparse.Namespace) -> tuple[Report, str]:
+    from jtrace.store.recording.reader import Recording
+    from jtrace.workflows.playback import Playback
 
-    from jtrace.export.table import render_table
-    from jtrace.sensors.meter_log.cells import LogOptions
-    from jtrace.workflows.stored_report import join_meter_log, open_report
+    changes = split_changes(arguments)
+    with closing(Recording(arguments.file)) as recording:
+        started_at_s = (recording.start_ns + recording.header.setup.unix_offset_ns) / 1e9
+        from_s, to_s = (
+            default if when is None else seconds_into(when, started_at_s, recording.length_s)
+            for when, default in ((arguments.from_, 0), (arguments.to, math.inf))
+        )
+        if arguments.from_ is not None and from_s >= to_s:
+            raise UsageError("--from is not before --to", "swap them")
+        detail = FORMATS[arguments.format].detail if arguments.format in FORMATS else 1
+        report = Playback(recording, changes).report(max(0, from_s), to_s, detail)
+        return report, recording.header.subject
 
+
+def _with_carbon(report: Report, arguments: argparse.Namespace) -> Report:
+    """All else that changes a report needs the raw windows."""
+    for key in ("from_", "to", "idle", "idle_watts", "calibration"):
+        if getattr(arguments, key) is not None:
+            flag = f"--{key.rstrip('_').replace('_', '-')}"
+            raise UsageError(f"{flag} applies to a recording", "make one with -o FILE.jtrace")
+    return report._replace(
+        energy=report.energy and report.energy._replace(**split_changes(arguments))
+    )
+
+
+def _log_options(arguments: argparse.Namespace) -> LogOptions:
     _check_log_options(arguments)
     scale = {} if arguments.meter_scale is None else {"meter.scale": arguments.meter_scale}
-    options = LogOptions(
+    return LogOptions(
         field=arguments.meter_field,
         time_field=arguments.meter_time_field,
         timezone=arguments.meter_timezone,
@@ -72,16 +106,32 @@ def execute(arguments: argparse.Namespace) -> int:
         scale=parse_config(scale, "--meter-scale").get("meter.scale"),
         clock_offset_s=arguments.meter_clock_offset or 0.0,
     )
-    stored = open_report(arguments.file)
-    report = stored.report
-    if arguments.meter_log is not None:
-        report = join_meter_log(report, arguments.meter_log, options)
-    if arguments.format == "json":
-        text = json.dumps(stored.document_with(report)) + "\n"
-    elif arguments.format in FORMATS:
-        text = FORMATS[arguments.format].render(report, decode_path(arguments.file))
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    import json
+
+    from jtrace.export.json_report import to_dict
+    from jtrace.export.table import render_table
+    from jtrace.store.recording.reader import is_database
+    from jtrace.workflows.stored_report import join_meter_log, open_report
+
+    log_options = _log_options(arguments)
+    to_document: Callable[[Report], object] = to_dict
+    if is_database(arguments.file):
+        report, subject = _recorded(arguments)
     else:
-        text = render_table(report, decode_path(arguments.file), terminal_columns(sys.stdout))
+        stored = open_report(arguments.file)
+        report, subject = _with_carbon(stored.report, arguments), decode_path(arguments.file)
+        to_document = stored.document_with
+    if arguments.meter_log is not None:
+        report = join_meter_log(report, arguments.meter_log, log_options)
+    if arguments.format == "json":
+        text = json.dumps(to_document(report), allow_nan=False) + "\n"
+    elif arguments.format == "table":
+        text = render_table(report, subject, terminal_columns(sys.stdout))
+    else:
+        text = FORMATS[arguments.format].render(report, subject)
     with closing(OutputFile("-", None)) as output:
         output.write(text)
     return 0

@@ -7,6 +7,13 @@ from contextlib import closing
 
 from jtrace.cli import options
 from jtrace.cli.output import ReportOutput, say
+from jtrace.cli.recording_options import (
+    add_recording_options,
+    add_tui_option,
+    recorder_from,
+    require_terminal,
+    show_view,
+)
 from jtrace.cli.zone_options import add_zone_options, with_zones
 from jtrace.errors import UsageError
 from jtrace.model.settings import DEFAULT_TOKEN_PATTERN
@@ -17,6 +24,7 @@ EXAMPLES = """\
 examples:
   sudo jtrace run -- ./app --its-own-flag
   sudo jtrace run --json report.json -e cycles,page-faults -- make -j8
+  sudo jtrace run -o app.jtrace --tui -- ./app
   sudo jtrace run --tokens -- ./script
   sudo jtrace run --zone-func parse --zone-func libz:inflate -- ./app
 
@@ -27,6 +35,8 @@ signal N, 126 or 127 if it cannot start, and 125 if jtrace itself fails."""
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
     options.add_trace_options(parser)
+    add_recording_options(parser)
+    add_tui_option(parser)
     add_zone_options(parser)
     parser.add_argument(
         "--no-hold",
@@ -70,15 +80,23 @@ def execute(arguments: argparse.Namespace) -> int:
     pattern = arguments.token_pattern
     if pattern is None and arguments.tokens:
         pattern = DEFAULT_TOKEN_PATTERN
+    if arguments.tui:
+        require_terminal("--tui", "jtrace run --json FILE -- COMMAND")
+    subject = decode_path(" ".join(command))
     with (
+        recorder_from(arguments) as recorder,
         closing(ReportOutput(arguments.json, user, sys.stderr)) as output,
         trace_command(
-            command, environment, settings, user=user, hold=hold, token_pattern=pattern
+            command,
+            environment,
+            settings,
+            user=user,
+            hold=hold,
+            token_pattern=pattern,
+            recorder=recorder,
+            show=show_view if arguments.tui else None,
         ) as report,
     ):
-        if pattern is not None and len(report.phases) == 1:
-            note = "No token was seen. They are looked for on standard output only."
-            report = report._replace(notes=(note, *report.notes))
         say("\n")
-        output.deliver(report, decode_path(" ".join(command)))
+        output.deliver(report, subject)
     return report.exit_code or 0

@@ -5,6 +5,7 @@ import argparse
 from jtrace.workflows.config import Config, parse_config
 
 SPLIT_KEYS = ("idle", "idle_watts", "calibration", "carbon")
+_OPTION_NAMES = {"idle_watts": "idle_w", "carbon": "carbon_g_per_kwh"}
 
 
 def add_split_options(parser: argparse.ArgumentParser) -> None:
@@ -33,3 +34,8 @@ def split_flags(arguments: argparse.Namespace) -> Config:
         if (value := getattr(arguments, key)) is not None:
             config |= parse_config({key: value}, f"--{key.replace('_', '-')}")
     return config
+
+
+def split_changes(arguments: argparse.Namespace) -> Config:
+    """What was given, by the names of `SplitOptions`."""
+    return {_OPTION_NAMES.get(key, key): value for key, value in split_flags(arguments).items()}

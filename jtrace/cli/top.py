@@ -2,24 +2,40 @@
 
 import argparse
 import os
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from importlib import import_module
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from jtrace.cli import options
 from jtrace.cli.output import OutputFile, say
-from jtrace.errors import JtraceError, UsageError
-from jtrace.model.settings import Settings
+from jtrace.cli.recording_options import (
+    add_recording_options,
+    recorder_from,
+    require_terminal,
+    show_view,
+)
+from jtrace.cli.split_options import SPLIT_KEYS, split_changes
+from jtrace.errors import UsageError
+from jtrace.model.report import Report
+from jtrace.model.settings import Setup
 
-SUMMARY = "watch the processes and cgroups of the whole machine"
+if TYPE_CHECKING:
+    from jtrace.model.step import Step
+
+SUMMARY = "watch what draws power on the whole machine, live or from a recording"
 EXAMPLES = """\
 examples:
   sudo jtrace top
+  sudo jtrace top -o night.jtrace
+  jtrace top --replay night.jtrace
   sudo jtrace top --json - --count 5 --interval 2
 
-keys:
-  Tab  processes or cgroups      < >    sort by the next column (or click a heading)
-  I    reverse the order         E P M  sort by energy, CPU or memory
-  q    quit"""
+In the view, h lists the keys and q quits."""
+
+_REPLAY_OPTIONS = ("name", "replay", "json", "count", "use_root", *SPLIT_KEYS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,44 +46,105 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.positive_integer,
         help="with --json, stop after N reports",
     )
+    add_recording_options(parser)
+    parser.add_argument("--replay", metavar="FILE", help="play a recording, which needs no root")
+    parser.add_argument(
+        "--zones",
+        action=argparse.BooleanOptionalAction,
+        help="follow the zones of all processes, or of none (default: of the one that is open)",
+    )
 
 
-def _stream_json(settings: Settings, output: OutputFile, count: int | None) -> None:
+def _interval_reports(setup: Setup, steps: "Iterable[Step]") -> Iterator[Report]:
+    from jtrace.model.rollup import Rollup
+
+    rollup = Rollup(setup)
+    for step in steps:
+        rollup.add(step)
+        if step.ends_interval:
+            yield rollup.report()
+            rollup = Rollup(setup)
+
+
+def _stream(reports: Iterable[Report], output: OutputFile, count: int | None) -> None:
     from jtrace.export.json_report import render_json
+
+    with suppress(BrokenPipeError):  # as after `| head`
+        for report in islice(reports, count):
+            output.write(render_json(report))
+
+
+def _watch_machine(arguments: argparse.Namespace, output: OutputFile | None) -> None:
     from jtrace.target.protocol import Target
     from jtrace.tracer import Tracer
-    from jtrace.workflows.live import interval_reports
     from jtrace.workflows.signals import StopOnSignal
+    from jtrace.workflows.trace import Trace
 
-    with closing(StopOnSignal()) as signals, closing(Tracer(settings, Target())) as tracer:
-        steps = chain(tracer.warm_up(), tracer.steps(signals))
-        say(f"jtrace: tracing {Target.description}\n")
-        with suppress(BrokenPipeError):  # as after `| head`
-            for report in islice(interval_reports(tracer.setup, steps), count):
-                output.write(render_json(report))
+    settings = options.settings_from(arguments)._replace(is_watched=not output)
+    if arguments.zones is not None:
+        settings = settings._replace(zones=arguments.zones)
+    with recorder_from(arguments) as recorder, closing(StopOnSignal()) as signals:
+        if not output:  # meanwhile, the kernel verifies the BPF programs
+            threading.Thread(target=import_module, args=["jtrace.tui.app"]).start()
+        with closing(Tracer(settings, Target())) as tracer:
+            trace = Trace(tracer, Target.description, recorder)
+            if output:
+                steps = chain(trace.warm_up(), trace.steps(signals))
+                say(f"jtrace: tracing {Target.description}\n")
+                _stream(_interval_reports(tracer.setup, steps), output, arguments.count)
+            else:
+                from jtrace.workflows.live import LiveFeed
+
+                LiveFeed(trace, signals, options.user_from(arguments)).watch(show_view)
+            last_recorder = trace.recorder
+            trace.stop_recording()
+    if last_recorder and last_recorder.failure:
+        raise last_recorder.failure
 
 
-def _show(settings: Settings) -> int:
-    from jtrace.target.protocol import Target
-    from jtrace.tracer import Tracer
-    from jtrace.workflows.live import LiveFeed
+def _replay(arguments: argparse.Namespace, output: OutputFile | None) -> None:
+    from jtrace.store.recording.reader import Recording
+    from jtrace.workflows.playback import Playback
+    from jtrace.workflows.replay import ReplayFeed
 
-    with closing(Tracer(settings, Target())) as tracer, closing(LiveFeed(tracer)) as feed:
-        from jtrace.tui.app import show_top
+    changes = split_changes(arguments)
+    with closing(Recording(arguments.replay)) as recording:
+        playback = Playback(recording, changes)
+        if output:
+            with recording.checking():
+                _stream(
+                    _interval_reports(playback.setup, playback.steps()), output, arguments.count
+                )
+            return
+        feed = ReplayFeed(playback)
+        require_terminal("top", "jtrace top --replay FILE --json -, or: jtrace report FILE")
+        show_view(feed)
 
-        return show_top(feed)
+
+def _check_usage(arguments: argparse.Namespace) -> None:
+    if arguments.count and arguments.json is None:
+        raise UsageError("--count applies to JSON reports only", "add --json FILE")
+    if arguments.replay is None:
+        return
+    for key, value in vars(arguments).items():
+        if key not in _REPLAY_OPTIONS and value not in (None, False, []):
+            raise UsageError(f"--{key.replace('_', '-')} applies to a live trace", "leave it out")
+    if arguments.json and os.path.realpath(arguments.json) == os.path.realpath(arguments.replay):
+        raise UsageError("--json would overwrite the recording", "name another file")
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    settings = options.settings_from(arguments)
+    _check_usage(arguments)
+    action = _watch_machine if arguments.replay is None else _replay
+    if arguments.replay is None:
+        options.settings_from(arguments)  # a bad setting comes before a missing terminal
     if arguments.json is not None:
         with closing(OutputFile(arguments.json, options.user_from(arguments))) as output:
-            _stream_json(settings, output, arguments.count)
+            action(arguments, output)
         return 0
-    if arguments.count:
-        raise UsageError("--count applies to JSON reports only", "add --json FILE")
-    if not all(map(os.isatty, (0, 1, 2))):
-        raise JtraceError(
-            "top needs a terminal", "for reports without one, use: jtrace top --json -"
-        )
-    return _show(settings)
+    if arguments.replay is None:
+        require_terminal("top", "jtrace top --json -")
+        if not os.isatty(1):
+            raise UsageError("top's output is not a terminal", "use: jtrace top --json -")
+    action(arguments, None)
+    return 0

@@ -126,7 +126,7 @@ class Account(NamedTuple):
 class Accounts:
     """`packed` has a row of `width` unsigned 64-bit amounts for each owner."""
 
-    __slots__ = ("_columns", "owners", "packed", "width")
+    __slots__ = ("_columns", "_zeros", "owners", "packed", "width")
 
     def __init__(
         self, owners: Sequence[Owner] = (), packed: bytes = b"", width: int = FIRST_COUNTER
@@ -135,6 +135,7 @@ class Accounts:
         self.packed = packed
         self.width = width
         self._columns: dict[int, list[int]] = {}
+        self._zeros: dict[int, bool] = {}
 
     @classmethod
     def of(cls, accounts: Iterable[Account]) -> "Accounts":
@@ -148,14 +149,27 @@ class Accounts:
     def column(self, index: int) -> list[int]:
         """The list is shared: do not change it."""
         if (column := self._columns.get(index)) is None:
-            column = memoryview(self.packed).cast("Q")[index :: self.width].tolist()
-            self._columns[index] = column = column if index < self.width else [0] * len(self)
+            self._columns[index] = column = self._view(index).tolist()
         return column
+
+    def _view(self, index: int) -> memoryview:
+        if index >= self.width:
+            return memoryview(bytes(AMOUNT_BYTES * len(self))).cast("Q")
+        return memoryview(self.packed).cast("Q")[index :: self.width]
+
+    def is_zero(self, index: int) -> bool:
+        if index not in self._zeros:
+            self._zeros[index] = self._view(index).tobytes() == bytes(AMOUNT_BYTES * len(self))
+        return self._zeros[index]
+
+    def are_equal(self, first: int, second: int) -> bool:
+        return self._view(first) == self._view(second)
 
     def merged_walls_ns(self) -> list[tuple[str, int]]:
         """By phase, and nearly always empty."""
-        if not any(walls_ns := self.column(MERGED_WALL)):
+        if self.is_zero(MERGED_WALL):
             return []
+        walls_ns = self.column(MERGED_WALL)
         return [(owner.phase, ns) for owner, ns in zip(self.owners, walls_ns, strict=True) if ns]
 
     def select(self, indexes: Sequence[int]) -> "Accounts":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, repeat
-from math import fsum
+from math import floor, fsum
 from operator import add, mul, sub
 from typing import NamedTuple
 
@@ -108,7 +108,7 @@ def share_out(amount: int, weights: Sequence[float]) -> list[int]:
     if not amount:
         return [0] * len(weights)
     exact = map(mul, weights, repeat(amount / fsum(weights)))
-    given = list(map(int, accumulate(exact, initial=0.5)))
+    given = list(map(floor, accumulate(exact, initial=0.5)))
     given[-1] = amount
     return list(map(sub, given[1:], given))
 
@@ -212,12 +212,16 @@ def attribute(setup: Setup, state: State, window: Window) -> tuple[Attribution, 
         late += (_late(claim, late_shares) for claim, late_shares in earlier if late_shares)
         measured_uj = list(map(add, measured_uj, shares)) if measured_uj else shares
 
-    estimated, estimates, estimated_shared_uj = _estimate(setup, window)
     moved = frozenset(name for name, domain in domains.items() if domain.drawn_uj)
     has_moved = any(d.name in moved and not d.is_dram for d in setup.domains)
+    # From then on, no report stands on the estimate.
+    nothing = [0] * len(window.accounts)
+    estimated, estimates, estimated_shared_uj = (
+        (Split(), nothing, 0) if has_moved else _estimate(setup, window)
+    )
     settled_ns = window.end_ns - max((domain.waiting_ns for domain in domains.values()), default=0)
     attribution = Attribution(
-        (*late, Charges(window.accounts, measured_uj or [0] * len(estimates), estimates)),
+        (*late, Charges(window.accounts, measured_uj or nothing, estimates)),
         measured,
         estimated,
         has_moved,

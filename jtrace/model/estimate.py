@@ -5,6 +5,7 @@ from SPECpower results for whole servers. docs/energy.md says how far to trust t
 """
 
 from collections.abc import Iterable, Mapping
+from math import floor
 from typing import NamedTuple
 
 # The truth is taken to lie between the estimate divided and multiplied by this.
@@ -54,7 +55,7 @@ class PowerModel(NamedTuple):
 
     def work_uj(self, times_ns: Iterable[int]) -> list[int]:
         uj_per_ns = (self.full_w - self.idle_w) / 1000
-        return list(map(float.__round__, map(uj_per_ns.__mul__, times_ns)))
+        return [floor(time_ns * uj_per_ns + 0.5) for time_ns in times_ns]
 
 
 def _architecture(vendor: str, family: int, model: int, stepping: int) -> str:

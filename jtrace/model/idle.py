@@ -40,7 +40,12 @@ class Sample(NamedTuple):
 
 
 def pooled(samples: Iterable[Sample]) -> Sample:
-    return Sample(*map(sum, zip(*samples, strict=True)))
+    duration_ns = busy_ns = energy_uj = 0.0
+    for sample in samples:
+        duration_ns += sample.duration_ns
+        busy_ns += sample.busy_ns
+        energy_uj += sample.energy_uj
+    return Sample(duration_ns, busy_ns, energy_uj)
 
 
 def is_quiet(sample: Sample, cpus: int) -> bool:

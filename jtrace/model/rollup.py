@@ -74,13 +74,21 @@ class Rollup:
         self._end_ns = 0
         self._last_spans: Sequence[Span] = ()
 
-    def add(self, step: Step) -> None:
-        window, attribution, _ = step
+    def add_context(self, window: Window) -> None:
+        """From a window that is not counted."""
+        self._add_notes(window)
+        self._zones.add_window(window._replace(zone_spans=()))
+
+    def _add_notes(self, window: Window) -> None:
         for note in window.notes:
             if note in self._notes or len(self._notes) < MAX_NOTES:
                 self._notes[note] = None
             else:
                 self._lost["notes"] += 1
+
+    def add(self, step: Step) -> None:
+        window, attribution, _ = step
+        self._add_notes(window)
         self._end_ns, self._last_spans = window.end_ns, window.spans
         self._zones.add_window(window)
         if window.warm_up:
@@ -100,10 +108,12 @@ class Rollup:
         for charges in attribution.charges:
             self._folder.add(charges)
         if self._folder.is_full:
-            self._fold()
+            self.fold()
 
-    def _fold(self) -> None:
-        for owner, tally, marks, rss_bytes in self._folder.take():
+    def fold(self) -> None:
+        """Takes the waiting rows into the tables, which need less memory."""
+        waiting, self._folder = self._folder, Folder()
+        for owner, tally, marks, rss_bytes in waiting.folded():
             self._total.add(tally)
             self._phases.add(owner.phase, tally, marks)
             self._zones.add(owner.zone, tally)
@@ -155,7 +165,7 @@ class Rollup:
         return self._gpus.notes() + notes + self._energy.notes()
 
     def report(self, exit_code: int | None = None, notes: Iterable[str] = ()) -> Report:
-        self._fold()
+        self.fold()
         self._processes.set_phases(
             {span.process_id: span.phase for span in self._last_spans if span.end_ns > self._end_ns}
         )

@@ -49,6 +49,9 @@ class SplitRules(NamedTuple):
     """By domain, from the calibration."""
     smt_weight: float = DEFAULT_SMT_WEIGHT
     core_weights: Mapping[str, float] = {}
+    core_capacities: Mapping[str, float] = {}
+    plain_model: PowerModel | None = None
+    """These two are what a calibration takes the place of."""
 
     @property
     def knows_idle(self) -> bool:
@@ -68,6 +71,8 @@ class Settings(NamedTuple):
     usdt_zones: tuple[UsdtZone, ...] = ()
     function_zones: tuple[FunctionZone, ...] = ()
     assume_nothrow: bool = False
+    probes: tuple[str, ...] = ()
+    """BCC programs of the user's."""
     split: SplitOptions = SplitOptions()
     backend: Literal["auto", "bpf", "none"] = "auto"
     """With "none", only the sensors are read, which needs no privilege."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 from operator import mul
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jtrace.model.accounts import BESIDE_SIBLING, CPU, FIRST_COUNTER, Owner, Usage
 from jtrace.model.settings import Domain, Setup
@@ -21,6 +21,10 @@ class Work(NamedTuple):
     """Of the event that the domain goes by, if any; None where that was not being counted."""
     worth: Sequence[float] | None
     """For the kind of core and a busy sibling. None if all are alike."""
+
+    @property
+    def has_gaps(self) -> bool:
+        return None in (self.events or ())
 
     @property
     def busy_ns(self) -> float:
@@ -43,21 +47,24 @@ def scaled_count(setup: Setup, event: str | None, usage: Usage) -> int | None:
     if event is None:
         return None
     index = 3 * setup.counted_events.index(event)
-    return _scaled(*usage.counters[index : index + 3])
+    return _scaled(*usage.counters[index : index + 3] or (0, 0, 0))
+
+
+def _background_column(window: Window, index: int) -> list[int]:
+    rows = [other.usage.amounts for other in window.background]
+    return [row[index - CPU] if index - CPU < len(row) else 0 for row in rows]
 
 
 def column_of(window: Window, index: int) -> list[int]:
-    others = (other.usage.amounts for other in window.background)
-    place = index - CPU
-    return window.accounts.column(index) + [a[place] if place < len(a) else 0 for a in others]
+    return window.accounts.column(index) + _background_column(window, index)
 
 
 def _events(setup: Setup, event: str, window: Window) -> Sequence[int | None]:
-    first = FIRST_COUNTER + 3 * setup.counted_events.index(event)
-    values, enabled_ns, running_ns = (column_of(window, first + step) for step in range(3))
-    if enabled_ns == running_ns:
-        return values
-    return list(map(_scaled, values, enabled_ns, running_ns))
+    value = FIRST_COUNTER + 3 * setup.counted_events.index(event)
+    if window.accounts.are_equal(value + 1, value + 2):  # it always ran
+        others = (scaled_count(setup, event, other.usage) for other in window.background)
+        return [*window.accounts.column(value), *others]
+    return list(map(_scaled, *(column_of(window, value + step) for step in range(3))))
 
 
 def _users(window: Window) -> "chain[Owner | Background]":
@@ -66,10 +73,11 @@ def _users(window: Window) -> "chain[Owner | Background]":
 
 def _worth(setup: Setup, window: Window, cpu_ns: Sequence[int]) -> list[float] | None:
     worth, split = None, setup.split
-    if any(beside_ns := column_of(window, BESIDE_SIBLING)):
-        discount = 1 - split.smt_weight
+    has_others_beside = any(other.usage.beside_sibling_ns for other in window.background)
+    if has_others_beside or not window.accounts.is_zero(BESIDE_SIBLING):
+        discount, beside_ns = 1 - split.smt_weight, column_of(window, BESIDE_SIBLING)
         worth = [
-            1 - discount * beside / busy if beside < busy else split.smt_weight
+            1.0 - beside / busy * discount if beside < busy else split.smt_weight
             for beside, busy in zip(beside_ns, cpu_ns, strict=True)
         ]
     if split.core_weights:
@@ -101,13 +109,13 @@ def _joined(works: Sequence[Work]) -> Work:
 
 
 def _amounts(work: Work) -> Sequence[float]:
-    counted = list(filter(None, work.events or ()))
-    if not (work.events and counted):
+    events: Sequence[Any] = work.events or ()
+    if not any(events):
         return work.cpu_ns
-    if len(counted) == len(work.cpu_ns):
-        return counted
-    pairs = list(zip(work.events, work.cpu_ns, strict=True))
-    rate = sum(counted) / sum(ns for count, ns in pairs if count is not None)
+    if not work.has_gaps:
+        return events
+    pairs = list(zip(events, work.cpu_ns, strict=True))
+    rate = sum(filter(None, events)) / sum(ns for count, ns in pairs if count is not None)
     return [ns * rate if count is None else count for count, ns in pairs]
 
 

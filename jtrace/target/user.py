@@ -1,10 +1,13 @@
 """The user who called sudo."""
 
+import ctypes
 import os
 import pwd
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
+
+from jtrace.kernel.syscalls import libc, syscall
 
 
 class User(NamedTuple):
@@ -32,6 +35,23 @@ class User(NamedTuple):
             os.seteuid(0)
             os.setegid(gid)
             os.setgroups(groups)
+
+    @contextmanager
+    def acting_on_files(self) -> Iterator[None]:
+        """Affects this thread alone, so it is for during the trace."""
+        groups = os.getgroups()
+        _set_file_identity(self.uid, self.gid, self.groups)
+        try:
+            yield
+        finally:
+            _set_file_identity(os.geteuid(), os.getegid(), groups)
+
+
+def _set_file_identity(uid: int, gid: int, groups: list[int]) -> None:
+    numbers = (ctypes.c_uint * len(groups))(*groups)
+    syscall("setgroups", len(groups), ctypes.addressof(numbers))  # libc's would reach every thread
+    libc.setfsgid(ctypes.c_uint(gid))
+    libc.setfsuid(ctypes.c_uint(uid))
 
 
 def invoking_user(environment: Mapping[str, str]) -> User | None:

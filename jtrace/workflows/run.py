@@ -2,26 +2,35 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from jtrace.kernel.signals import SignalFile
 from jtrace.model.report import Report
 from jtrace.model.settings import Settings, Setup
 from jtrace.model.step import Step
+from jtrace.model.text import decode_path
 from jtrace.target.handoff import handoff_notes
 from jtrace.target.launch import LaunchedCommand
 from jtrace.target.user import User
 from jtrace.tracer import Tracer
 from jtrace.workflows.signals import FORWARDED_SIGNALS, ForwardSignals
 
+if TYPE_CHECKING:
+    from jtrace.model.watch.feed import Feed
+    from jtrace.store.recording.writer import Recorder
+
 # Any sooner, imports would only take turns with the Python that leads up to the load.
 _LOAD_BEGINS_S = 0.03
 
 
-def _notes(command: Sequence[str], root_pid: int, report: Report) -> list[str]:
+def _notes(command: Sequence[str], target: LaunchedCommand, report: Report) -> list[str]:
     notes = handoff_notes(command, (process.name for process in report.processes))
-    if left := [p for p in report.processes if not p.exited and p.pid not in (None, root_pid)]:
+    if target.tokens and len(report.phases) == 1:
+        notes.insert(0, "No token was seen. They are looked for on standard output only.")
+    if left := [p for p in report.processes if not p.exited and p.pid not in (None, target.pid)]:
         notes.append(
             f"{len(left)} of the command's descendants outlived it, and were counted only until it "
             f"exited. To follow one: sudo jtrace attach --pid {left[0].pid}"
@@ -31,7 +40,7 @@ def _notes(command: Sequence[str], root_pid: int, report: Report) -> list[str]:
 
 def _import_what_reports_need() -> None:
     """Done while the kernel verifies the BPF programs, it adds nothing to the start-up time."""
-    for name in ("model.rollup", "export.table", "export.json_report"):
+    for name in ("workflows.trace", "export.table", "export.json_report"):
         import_module(f"jtrace.{name}")
 
 
@@ -45,30 +54,45 @@ def trace_command(
     hold: bool = True,
     token_pattern: str | None = None,
     observe: Callable[[Setup, Step], None] | None = None,
+    subject: str | None = None,
+    recorder: "Recorder | None" = None,
+    show: "Callable[[Feed], None] | None" = None,
 ) -> Iterator[Report]:
     """Gives the report before the probes come off, which takes a moment."""
-    with closing(SignalFile(FORWARDED_SIGNALS)) as signals:
-        mask = signals.earlier_mask
-        target = LaunchedCommand(
-            command,
-            environment,
-            user=user,
-            signal_mask=mask,
-            hold=hold,
-            hold_every_file=bool(settings.usdt_zones or settings.function_zones),
-            token_pattern=token_pattern,
-        )
+    with ExitStack() as cleanup:
+        signals = cleanup.enter_context(closing(SignalFile(FORWARDED_SIGNALS)))
+        spool = None
+        if show:
+            from jtrace.workflows.spool import Spool
+
+            spool = cleanup.enter_context(closing(Spool()))
+        with spool.in_place_of_terminal() if spool else nullcontext():
+            target = LaunchedCommand(
+                command,
+                environment,
+                user=user,
+                signal_mask=signals.earlier_mask,
+                hold=hold,
+                hold_every_file=bool(settings.usdt_zones or settings.function_zones),
+                token_pattern=token_pattern,
+            )
+        cleanup.callback(target.close)
         importing = threading.Timer(_LOAD_BEGINS_S, _import_what_reports_need)
         importing.start()
-        with closing(target), closing(Tracer(settings, target)) as tracer:
-            importing.join()
-            from jtrace.model.rollup import Rollup
+        tracer = cleanup.enter_context(closing(Tracer(settings, target)))
+        importing.join()
+        from jtrace.workflows.trace import Trace
 
-            rollup = Rollup(tracer.setup)
-            for steps in (tracer.warm_up(), tracer.steps(ForwardSignals(signals, target))):
+        trace = Trace(tracer, subject or decode_path(" ".join(command)), recorder)
+        interrupt = ForwardSignals(signals, target)
+        if show and spool:
+            from jtrace.workflows.live import LiveFeed
+
+            LiveFeed(trace, interrupt, user).watch(show, carry_on=spool.show_until_end_of)
+            spool.show_new()
+        else:
+            for steps in (trace.warm_up(), trace.steps(interrupt)):
                 for step in steps:
-                    rollup.add(step)
                     if observe:
                         observe(tracer.setup, step)
-            report = rollup.report(target.wait())
-            yield report._replace(notes=(*_notes(command, target.pid, report), *report.notes))
+        yield trace.finish(target.wait(), partial(_notes, command, target))

@@ -14,9 +14,9 @@ from jtrace.kernel import topology
 from jtrace.model.settings import Settings
 from jtrace.target.launch import LaunchedCommand
 from jtrace.tracer import Tracer
-from jtrace.workflows.live import LiveFeed
 
 from support.machine import two_cpus
+from support.never import Never
 from support.rapl import Zone, busy_cpu_s, drawing, following_load
 from support.running import JTRACE, assert_one_line_error, has_note, jtrace, script, started, trace
 from support.terminal import on_terminal
@@ -201,7 +201,7 @@ def test_the_ledger_counts_time_beside_a_busy_sibling(tmp_path, plain_actor):
     with (
         closing(LaunchedCommand(script(plain_actor, text), os.environ)) as target,
         closing(Tracer(Settings(sysfs=str(tmp_path)), target)) as tracer,
-        closing(LiveFeed(tracer)) as never,
+        closing(Never()) as never,
     ):
         tracer.warm_up()
         accounts = [each for step in tracer.steps(never) for each in step.window.accounts]

@@ -12,8 +12,8 @@ from jtrace.model.rollup import Rollup
 from jtrace.model.settings import FunctionZone, Settings
 from jtrace.target.launch import LaunchedCommand
 from jtrace.tracer import Tracer
-from jtrace.workflows.live import LiveFeed
 
+from support.never import Never
 from support.running import attached, losses, near, release, script, started
 
 pytestmark = pytest.mark.usefixtures("kernel")
@@ -23,7 +23,7 @@ def trace_here(command, inspect=None, **settings):
     with (
         closing(LaunchedCommand(list(map(str, command)), os.environ)) as target,
         closing(Tracer(Settings(**settings), target)) as tracer,
-        closing(LiveFeed(tracer)) as never,
+        closing(Never()) as never,
     ):
         rollup = Rollup(tracer.setup)
         for step in (*tracer.warm_up(), *tracer.steps(never)):

@@ -89,12 +89,22 @@ class BpfCollector:
             self._phase_names = PhaseNames(maps.map("phase_names"), self._notes.append)
             self._zones = ZoneCollector(self._ledger, given_zones.names, self._notes.append)
             cleanup.callback(self._zones.close)
+            self.counter_names = tuple(event.name for event in self.events.counted)
+            self._probes = None
+            if settings.probes:
+                from jtrace.collect.probes.user_probes import UserProbes
+
+                self._probes = UserProbes(
+                    settings.probes, self._ledger, self.counter_names, self._notes.append
+                )
+                cleanup.callback(self._probes.close)
+                self.counter_names += self._probes.names
             self._accounts = AccountReader(
                 self._cgroups,
                 self._phase_names,
                 self._zones.paths,
                 self._classes.__getitem__,
-                len(self.events.counted),
+                len(self.counter_names),
             )
             self._events = libbpf.RingBuffer(maps.map("events"))
             cleanup.callback(self._events.close)
@@ -215,6 +225,8 @@ class BpfCollector:
         self._apply_focus()
         self._flush(end_ns, is_last=is_last)
         raw_accounts, self._census = self._census + self._ledger.drain(), []
+        if self._probes:
+            raw_accounts = self._probes.complete(raw_accounts)
         state, earlier = self._ledger.state(), self._state_so_far
         spans = self._take_spans(end_ns, has_markers=bool(state.timelines_created))
 

@@ -58,5 +58,5 @@ class AccountReader:
             amounts.extend(fields[_MARKS:])
         for usage, package, core_type in spilled:
             owners.append(Owner(OTHER_PROCESS, OTHER, OTHER, package, core_type))
-            amounts.extend((0, 0, 0, *usage.amounts))
+            amounts.extend((0, 0, 0, *usage.amounts, *[0] * self._width)[: self._width])
         return Accounts(owners, amounts.tobytes(), self._width)

@@ -1,0 +1,1 @@
+"""Users' own probes, compiled at run time by BCC."""

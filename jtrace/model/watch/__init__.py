@@ -1,0 +1,1 @@
+"""What a live or replayed view shows, made from steps."""

@@ -1,0 +1,1 @@
+"""Recordings: raw windows in SQLite. docs/recordings.md describes the format."""

@@ -1,0 +1,53 @@
+"""Keeping a command off the terminal while a view has it, and showing its output afterwards."""
+
+import fcntl
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_CHUNK_BYTES = 1 << 16
+_FOLLOW_GAP_S = 0.05
+
+
+class Spool:
+    """A file rather than a pipe: the command never waits for it, even if jtrace is killed."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        fcntl.fcntl(self._file, fcntl.F_SETFL, os.O_APPEND)
+        self._shown_bytes = 0
+
+    @contextmanager
+    def in_place_of_terminal(self) -> Iterator[None]:
+        """For as long as it takes to fork. Streams that lead elsewhere stay as they are."""
+        saved = {fd: os.dup(fd) for fd in (0, 1, 2) if os.isatty(fd)}
+        try:
+            with open(os.devnull, "rb") as nothing:
+                for fd in saved:
+                    os.dup2((self._file if fd else nothing).fileno(), fd)
+            yield
+        finally:
+            for fd, original in saved.items():
+                os.dup2(original, fd)
+                os.close(original)
+
+    def show_new(self) -> None:
+        with suppress(OSError):
+            while chunk := os.pread(self._file.fileno(), _CHUNK_BYTES, self._shown_bytes):
+                self._shown_bytes += os.write(2, chunk)
+
+    def show_until_end_of(self, thread: threading.Thread) -> None:
+        self.show_new()
+        if thread.is_alive():
+            with suppress(OSError):
+                os.write(
+                    2, b"jtrace: the command goes on, and so does the trace; Ctrl-C stops it\n"
+                )
+        while thread.is_alive():
+            thread.join(_FOLLOW_GAP_S)
+            self.show_new()
+
+    def close(self) -> None:
+        self._file.close()
