@@ -3,7 +3,7 @@
 import functools
 import json
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from itertools import pairwise
 from types import NoneType, UnionType
@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 from jtrace.errors import JtraceError
 from jtrace.export.json_report import SCHEMA, to_dict
 from jtrace.model.gpus import GpuRow
+from jtrace.model.history_rows import Stretch
 from jtrace.model.meters import MeterRow, Slot
 from jtrace.model.report import CgroupRow, Metrics, PhaseRow, ProcessRow, Report, ZoneRow
 
 _MAX_NUMBER = 1e24
+_MIN_STRETCH_S = 1e-10
 _REMEDY = "give a file that `jtrace run --json FILE` or `jtrace attach --json FILE` wrote"
 
 _Json = dict[str, Any]
@@ -139,6 +141,13 @@ def _typed(hint: object, value: object, where: str) -> object:
     raise _DamagedError(f"{where} is {'missing' if value is None else 'not valid'}")
 
 
+def _check_history(history: Sequence[Stretch]) -> None:
+    if any(not 0 <= each.start_s <= each.end_s - _MIN_STRETCH_S for each in history) or any(
+        first.end_s > second.start_s for first, second in pairwise(history)
+    ):
+        raise _DamagedError("its history runs backwards")
+
+
 def _check_agreement(report: Report) -> None:
     rows: list[PhaseRow | ProcessRow | CgroupRow | ZoneRow] = [*report.phases, *report.zones]
     rows += [*report.processes, *report.cgroups]
@@ -154,6 +163,7 @@ def _check_agreement(report: Report) -> None:
     edges_ns = [edge_ns for slot in report.timeline for edge_ns in slot[:2]]
     if report.wall_s < 0 or any(first > second for first, second in pairwise(edges_ns)):
         raise _DamagedError("its time runs backwards")
+    _check_history(report.history)
 
 
 class StoredReport(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 from jtrace import __version__
 from jtrace.export.gpu_report import gpu_to_dict
 from jtrace.export.meter_json import meter_keys
+from jtrace.model.history_rows import Stretch
 from jtrace.model.report import Energy, Metrics, Report, ZoneRow
 
 SCHEMA = 1
@@ -53,7 +54,14 @@ def _energy(energy: Energy) -> Json:
     }
 
 
-def _iso_time(unix_s: float) -> str:
+def _stretch(stretch: Stretch) -> Json:
+    result = stretch._asdict() | {"watts": dict(stretch.watts), "coverage": dict(stretch.coverage)}
+    if not stretch.coverage:
+        del result["coverage"]
+    return result
+
+
+def iso_time(unix_s: float) -> str:
     whole_s, milliseconds = divmod(round(unix_s * 1000), 1000)
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(whole_s))}.{milliseconds:03}Z"
 
@@ -80,7 +88,7 @@ def _to_dict(report: Report) -> Json:
         "jtrace_version": __version__,
         "backend": report.backend,
         "host": report.host._asdict(),
-        "started_at": _iso_time(report.started_at_s),
+        "started_at": iso_time(report.started_at_s),
         "wall_s": report.wall_s,
         "exit_code": report.exit_code,
         "total": _metrics(report.total),
@@ -113,6 +121,7 @@ def _to_dict(report: Report) -> Json:
         "energy": report.energy and _energy(report.energy),
         "gpus": [gpu_to_dict(row) for row in report.gpus],
         **meter_keys(report),
+        "history": [_stretch(stretch) for stretch in report.history],
         "lost": dict(report.lost),
         "notes": list(report.notes),
     }

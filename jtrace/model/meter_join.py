@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median_low
 
+from jtrace.model.history_bins import Bin, pour, with_powers
+from jtrace.model.history_rows import Stretch, meter_series
 from jtrace.model.meter_table import MeterTable, coverage_notes, note_subject
 from jtrace.model.meters import WALL_SCOPE, Meter, MeterReading, MeterReadings, Slot
+from jtrace.model.power_curve import PowerCurve
 from jtrace.model.report import Report
 
 # So that a brief trace, too, shows the log's usual pace.
@@ -32,6 +35,17 @@ def _fenced(readings: Sequence[MeterReading], gap_ns: int) -> tuple[MeterReading
     )
 
 
+def _with_series(history: Sequence[Stretch], log: MeterReadings) -> tuple[Stretch, ...]:
+    bins = [Bin(round(each.start_s * 1e9), round(each.end_s * 1e9)) for each in history]
+    series = meter_series(log.meter)
+    for line in PowerCurve(log.meter, 0).extend(log):
+        pour(bins, series, line)
+    return tuple(
+        with_powers(stretch, [(series, *each.power(series))])
+        for stretch, each in zip(history, bins, strict=True)
+    )
+
+
 def with_meter_log(report: Report, name: str, readings: Sequence[MeterReading]) -> Report | None:
     """The readings are two or more, in order of Unix time. None if they miss the trace.
 
@@ -44,8 +58,8 @@ def with_meter_log(report: Report, name: str, readings: Sequence[MeterReading]) 
     gap_ns = median_low(second.time_ns - first.time_ns for first, second in pairwise(near))
     meter = Meter(name, "log", WALL_SCOPE, gap_ns / 1e9)
     slots = [slot for slot in report.timeline if slot.begin_ns < slot.end_ns]
-    table = MeterTable()
-    table.add([MeterReadings(meter, _fenced(near, gap_ns))], slots or [Slot(0, wall_ns, {})])
+    table, log = MeterTable(), MeterReadings(meter, _fenced(near, gap_ns))
+    table.add([log], slots or [Slot(0, wall_ns, {})])
     rows = table.rows(report.wall_s, report.phases, slots)
     if not rows[0].total.coverage:
         return None
@@ -54,4 +68,5 @@ def with_meter_log(report: Report, name: str, readings: Sequence[MeterReading]) 
     if not slots:
         notes.append(f"{note_subject(meter)}has no figures by phase: the report has no timeline.")
     others = (row for row in report.meters if (row.meter.name, row.meter.kind) != (name, "log"))
-    return report._replace(meters=(*others, *rows), notes=tuple(notes))
+    history = _with_series(report.history, log)
+    return report._replace(meters=(*others, *rows), notes=tuple(notes), history=history)
