@@ -14,7 +14,7 @@ _IDLE_SOURCES = {
 }
 
 
-def _sums(energy: Energy, wall_s: float) -> list[str]:
+def sum_lines(energy: Energy, wall_s: float) -> list[str]:
     if energy.machine_j is None:
         known = [d for d in energy.domains if d.counted and d.joules is not None]
         parts = ", ".join(f"{printable(d.name)} {units.joules(d.joules, False)}" for d in known)
@@ -48,7 +48,7 @@ def _sums(energy: Energy, wall_s: float) -> list[str]:
     ]
 
 
-def _method(energy: Energy) -> Iterator[str]:
+def method_lines(energy: Energy) -> Iterator[str]:
     if energy.basis == "measured":
         idle = "Idle is unknown"
         if energy.idle_w is not None:
@@ -77,4 +77,4 @@ def gpu_carbon_lines(report: Report) -> list[str]:
 
 
 def energy_lines(energy: Energy, wall_s: float) -> list[str]:
-    return [*_sums(energy, wall_s), *(() if energy.machine_j is None else _method(energy))]
+    return [*sum_lines(energy, wall_s), *(() if energy.machine_j is None else method_lines(energy))]

@@ -7,7 +7,8 @@ from jtrace.export.cells import grid, shorten
 from jtrace.model.gpus import GpuRow, PhaseGpu
 from jtrace.model.report import PhaseRow
 
-_METHODS = {"counter": "energy counter", "power": "power", "mixed": "energy counter and power"}
+MARKS = {"*": "below the sensor's resolution", "+": "shared", "?": "perhaps shared"}
+METHODS = {"counter": "energy counter", "power": "power", "mixed": "energy counter and power"}
 _MAX_NAME_COLUMNS = 40
 _MAX_PHASES = 40
 
@@ -41,7 +42,7 @@ def _board_lines(row: GpuRow) -> list[str]:
         if row.unattributed_j:
             parts += f" + {_joules(row.unattributed_j)} unattributed"
         lines = [
-            f"Energy of {title}, by its {_METHODS[row.method]}: {whole}",
+            f"Energy of {title}, by its {METHODS[row.method]}: {whole}",
             "  with the CPU, so not counted" if row.gpu.includes_cpu else f"  {parts}",
         ]
     facts = []
@@ -58,7 +59,7 @@ def gpu_lines(rows: Sequence[GpuRow]) -> list[str]:
     return [line for row in rows for line in _board_lines(row)]
 
 
-def _cell(figures: PhaseGpu) -> str:
+def board_cell(figures: PhaseGpu) -> str:
     if figures.board_energy_j is None:
         return units.UNKNOWN
     marks = "*" * figures.below_resolution + {True: "+", None: "?", False: ""}[figures.shared]
@@ -73,10 +74,11 @@ def phase_board_lines(
     if not gpus:
         return []
     longest = {p.name for p in sorted(phases, key=lambda p: -p.wall_s)[:_MAX_PHASES]}
-    cells = [[p.name, *(_cell(p.gpus[g.uuid]) for g in gpus)] for p in phases if p.name in longest]
+    cells = [
+        [p.name, *(board_cell(p.gpus[g.uuid]) for g in gpus)] for p in phases if p.name in longest
+    ]
     marks = {mark for row in cells for cell in row[1:] for mark in cell}
-    meanings = {"*": "below the sensor's resolution", "+": "shared", "?": "perhaps shared"}
-    legend = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
+    legend = [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
     if len(phases) > len(longest):
         legend.append(f"the {len(longest)} longest of {len(phases):,} phases")
     lines = grid([["WHOLE BOARD", *(gpu.label for gpu in gpus)], *cells], line_columns)

@@ -9,6 +9,8 @@ from jtrace.model.report import Report
 from jtrace.model.text import printable
 from jtrace.model.window import START_PHASE, UNKNOWN
 
+OVERLAP_WARNING = "Meters see idle and other work too, and may overlap: do not add them up."
+RESOLUTION_LEGEND = "* is below the meter's resolution: shorter than ten of its readings."
 _MAX_PHASES = 40
 _MAX_HEADING_COLUMNS = 32
 _MAX_TEMPERATURES = 4
@@ -18,7 +20,7 @@ def _starred(joules: float | None, is_rough: bool) -> str:
     return units.joules(joules, estimated=False) + "*" * (is_rough and joules is not None)
 
 
-def _joules(drawn: Drawn | None) -> str:
+def meter_cell(drawn: Drawn | None) -> str:
     return _starred(drawn.joules, drawn.below_resolution) if drawn else units.UNKNOWN
 
 
@@ -26,7 +28,7 @@ def _total_line(row: MeterRow) -> str:
     meter, total, _ = row
     watts = units.watts(total.mean_w, 1, estimated=False)
     if total.joules is not None:
-        figures = f"{_joules(total)} ({watts})"
+        figures = f"{meter_cell(total)} ({watts})"
     elif total.mean_w is not None:
         figures = f"unknown ({watts} in the {units.percent(total.coverage)} of the time covered)"
     else:
@@ -45,7 +47,7 @@ def _phase_grid(report: Report, rows: Sequence[MeterRow], line_columns: int) -> 
     longest = {p.name for p in sorted(report.phases, key=lambda p: -p.wall_s)[:_MAX_PHASES]}
     cells = [["PHASE", *(shorten(row.meter.name, _MAX_HEADING_COLUMNS) for row in rows)]]
     for name in (phase.name for phase in report.phases if phase.name in longest):
-        cells.append([name, *(_joules(row.phases.get(name)) for row in rows)])
+        cells.append([name, *(meter_cell(row.phases.get(name)) for row in rows)])
     if others := [phase.name for phase in report.phases if phase.name not in longest]:
         cells.append([f"({len(others):,} more)", *(_rest(row, others) for row in rows)])
     return grid(cells, line_columns)
@@ -58,13 +60,13 @@ def _meter_lines(report: Report, line_columns: int) -> list[str]:
     if known and any(phase.name not in (START_PHASE, UNKNOWN) for phase in report.phases):
         lines += _phase_grid(report, known, line_columns)
         shown += [drawn for row in known for drawn in row.phases.values()]
-    lines.append("  Meters see idle and other work too, and may overlap: do not add them up.")
+    lines.append(f"  {OVERLAP_WARNING}")
     if any(drawn.below_resolution and drawn.mean_w is not None for drawn in shown):
-        lines.append("  * is below the meter's resolution: shorter than ten of its readings.")
+        lines.append(f"  {RESOLUTION_LEGEND}")
     return lines
 
 
-def _condition_lines(report: Report) -> list[str]:
+def condition_lines(report: Report) -> list[str]:
     lines = []
     if rate := report.cpu_frequency_hz:
         low, high, mean = (f"{hz / 1e9:.2f}" for hz in rate)
@@ -79,4 +81,4 @@ def _condition_lines(report: Report) -> list[str]:
 
 
 def meter_lines(report: Report, line_columns: int) -> list[str]:
-    return (_meter_lines(report, line_columns) if report.meters else []) + _condition_lines(report)
+    return (_meter_lines(report, line_columns) if report.meters else []) + condition_lines(report)
