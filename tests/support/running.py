@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from .schema import schema_errors
+
 JTRACE = str(Path(sys.executable).with_name("jtrace"))
 
 
@@ -31,8 +33,11 @@ def trace(*command, options=(), exit_code=0, **run_options):
 
 
 def checked(report):
-    """In every report, the parts add up to the whole."""
+    """Every report fits the schema, and its parts add up to the whole."""
+    assert not (errors := schema_errors(report)), errors[:3]
     total = report["total"]
+    over_time_s = sum(stretch["cpu_s"] for stretch in report["history"])
+    assert over_time_s == pytest.approx(total["cpu_s"], abs=1e-6)
     for table in ("phases", "processes", "cgroups"):
         for key in ("cpu_s", "energy_j", "page_faults", "context_switches", "write_bytes"):
             if total[key] is not None:
