@@ -47,6 +47,11 @@ if [ "$purpose" = test ]; then
 	has rustc || need rustc "compiles the Rust example"
 	has pgbench || ls /usr/lib/postgresql/*/bin/pgbench >/dev/null 2>&1 ||
 		need postgresql "a real server to trace (the package also starts one of its own, on loopback)"
+	if ! has chromium-headless-shell && ! has chromium && ! has chromium-browser; then
+		browser=chromium-headless-shell
+		! grep -qi '^ID.*ubuntu' /etc/os-release || browser=chromium-browser
+		need $browser "opens the HTML report"
+	fi
 fi
 if [ "$purpose" = bench ] && ! has perf; then
 	if grep -qi '^ID.*ubuntu' /etc/os-release; then

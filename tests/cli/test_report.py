@@ -1,9 +1,11 @@
-import copy
 import json
+import os
+from itertools import cycle
 
 import pytest
 
 from jtrace.errors import JtraceError
+from jtrace.export.formats import FORMATS
 from jtrace.export.json_reader import read_report
 from jtrace.export.json_report import render_json, to_dict
 from jtrace.export.table import render_table
@@ -68,6 +70,7 @@ def joined(saved, log, *options):
 def test_a_report_survives_json(report):
     again = read_report(render_json(report).encode(), "it").report
     assert all((report.zones, report.meters, report.timeline, report.temperatures_c))
+    assert again.history == report.history != ()
     assert to_dict(again) == to_dict(report)
     assert render_table(again, "it", 100) == render_table(report, "it", 100)
     assert (again.phases, again.meters, again.energy) == (
@@ -75,6 +78,33 @@ def test_a_report_survives_json(report):
         report.meters,
         report.energy,
     )
+
+
+def test_a_report_from_before_the_history_opens_in_every_format(report):
+    document = to_dict(report)
+    del document["history"]
+    again = read_report(json.dumps(document).encode(), "it").report
+    assert again.history == ()
+    assert all("work" in each.render(again, "it") for each in FORMATS.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("csv", "scope,"),
+        ("markdown", "### "),
+        ("html", "<!DOCTYPE"),
+        ("perfetto", '{"traceEvents"'),
+    ],
+)
+def test_each_format_shows_a_joined_log_whatever_the_file_is_called(saved, tmp_path, name, start):
+    saved = saved.rename(tmp_path / os.fsdecode(b"run\xff.json"))
+    result = jtrace(
+        "report", saved, "--meter-log", write_log(tmp_path, range(23)), "--format", name
+    )
+    assert result.stdout.startswith(start), result.stderr
+    assert "plug.csv" in result.stdout
+    assert "xff.json" in result.stdout
 
 
 def paths_in(value, path=()):
@@ -85,10 +115,10 @@ def paths_in(value, path=()):
 
 
 def test_any_damaged_value_is_refused_or_harmless(report):
-    whole, refused = to_dict(report), 0
-    for *path, key in paths_in(whole):
+    text, refused, formats = render_json(report), 0, cycle(FORMATS.values())
+    for *path, key in paths_in(json.loads(text)):
         for damage in (None, "x", [], -1, 0):
-            inner = document = copy.deepcopy(whole)
+            inner = document = json.loads(text)
             for step in path:
                 inner = inner[step]
             inner[key] = damage
@@ -98,6 +128,7 @@ def test_any_damaged_value_is_refused_or_harmless(report):
                 refused += 1
             else:
                 assert render_table(stored.report, "it", 100).startswith("it: ")
+                assert next(formats).render(stored.report, "it").endswith("\n")
     assert refused > 300
 
 
@@ -122,6 +153,7 @@ def test_a_log_is_joined_by_phase_and_unknown_keys_stay(saved, tmp_path):
     saved.write_text(json.dumps(document))
     result = joined(saved, write_log(tmp_path, range(-5, 30)))
     meter = result["meters"].pop()
+    assert result["history"][0]["watts"].pop("log:plug.csv") == pytest.approx(1000 / 22)
     assert result == document
     assert (meter["name"], meter["kind"], meter["resolution_s"]) == ("plug.csv", "log", 1)
     assert (meter["joules"], meter["coverage"]) == (1000, 1)

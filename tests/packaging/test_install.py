@@ -62,6 +62,8 @@ def install_and_trace(requirement, folder, environment, actor):
     report = json.loads(run(*command, cwd=folder, env=environment))
     assert [phase["name"] for phase in report["phases"]] == ["(start)", "installed"]
     assert "compute" in run(folder / "venv/bin/jtrace", "demo", cwd=folder, env=environment)
+    command = [folder / "venv/bin/jtrace", "report", "-", "--format", "html"]
+    assert "class Chart" in run(*command, input=json.dumps(report), cwd=folder, env=environment)
 
 
 def test_a_wheel_built_from_the_sdist(source, tmp_path, no_compiler, actor):
@@ -70,7 +72,7 @@ def test_a_wheel_built_from_the_sdist(source, tmp_path, no_compiler, actor):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"jtrace"}
-    assert "jtrace/tui/app.tcss" in names
+    assert {"jtrace/tui/app.tcss", "jtrace/export/report.schema.json"} <= set(names)
     install_and_trace(wheel, tmp_path, no_compiler, actor)
 
 

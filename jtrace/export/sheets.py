@@ -1,0 +1,258 @@
+"""A report's tables as cells, for the formats that lay them out themselves."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from jtrace.export import units
+from jtrace.export.columns import (
+    Column,
+    figure,
+    joules_column,
+    metric_columns,
+    zone_cost_columns,
+    zone_span_columns,
+)
+from jtrace.export.gpu_report import MARKS, METHODS, board_cell
+from jtrace.export.meter_lines import OVERLAP_WARNING, RESOLUTION_LEGEND, meter_cell
+from jtrace.export.row_sums import costliest, sum_metrics
+from jtrace.export.table import BRIEF_PHASE_LEGEND, has_marked_phases
+from jtrace.export.zone_tree import longest_zones, marker_cost_lines
+from jtrace.model.gpus import GpuRow
+from jtrace.model.meters import MeterRow
+from jtrace.model.report import CgroupRow, PhaseRow, ProcessRow, Report
+from jtrace.model.text import printable
+
+_Item = TypeVar("_Item")
+_Costed = TypeVar("_Costed", PhaseRow, ProcessRow, CgroupRow)
+
+
+class Cell(NamedTuple):
+    text: str
+    value: float | str | None = None
+    """What it sorts by. A string means that the text is a name, and so anybody's."""
+
+
+class Row(NamedTuple):
+    cells: Sequence[Cell]
+    depth: int = 0
+    mark: str = ""
+    """Follows the first cell. The legends explain it."""
+
+
+class Sheet(NamedTuple):
+    """Its cells and headings are printable."""
+
+    title: str
+    headings: Sequence[Cell]
+    rows: Sequence[Row]
+    sums: Sequence[Row] = ()
+    legends: Sequence[str] = ()
+
+    def is_text(self, column: int) -> bool:
+        return any(isinstance(row.cells[column].value, str) for row in self.rows)
+
+
+def _names(heading: str, name_of: Callable[[_Item], str | None]) -> Column[_Item]:
+    def value(item: _Item) -> str | None:
+        return None if (name := name_of(item)) is None else printable(name)
+
+    return Column(heading, value, lambda item: units.UNKNOWN if (n := value(item)) is None else n)
+
+
+def _headings(columns: Iterable[Column[_Item]]) -> list[Cell]:
+    return [Cell(each.heading, each.heading if each.is_verbatim else None) for each in columns]
+
+
+def _cells(columns: Iterable[Column[_Item]], item: _Item) -> list[Cell]:
+    return [Cell(column.text(item), column.value(item)) for column in columns]
+
+
+def _sheet(title: str, columns: Sequence[Column[_Item]], items: Iterable[_Item]) -> Sheet:
+    return Sheet(title, _headings(columns), [Row(_cells(columns, item)) for item in items])
+
+
+def _sum_row(label: str, own_columns: int, cells: Sequence[Cell]) -> Row:
+    return Row([Cell(label), *[Cell("")] * (own_columns - 1), *cells])
+
+
+def _cost_sheet(
+    report: Report,
+    title: str,
+    own: Sequence[Column[_Costed]],
+    items: Sequence[_Costed],
+    limit: int | None,
+    mark: Callable[[_Costed], str] = lambda _: "",
+) -> Sheet:
+    columns = metric_columns(report)
+    kept, rest = costliest(items, limit)
+    sums = []
+    if rest:
+        summed = sum_metrics([each.metrics for each in rest])
+        sums.append(_sum_row(f"({len(rest):,} more)", len(own), _cells(columns, summed)))
+    if len(items) != 1:
+        sums.append(_sum_row("total", len(own), _cells(columns, report.total)))
+    return Sheet(
+        title,
+        _headings(own) + _headings(columns),
+        [Row(_cells(own, item) + _cells(columns, item.metrics), 0, mark(item)) for item in kept],
+        sums,
+    )
+
+
+def _with_last_column(sheet: Sheet, column: Column[_Item], items: Iterable[_Item]) -> Sheet:
+    rows = zip(sheet.rows, items, strict=True)
+    return sheet._replace(
+        headings=[*sheet.headings, *_headings([column])],
+        rows=[row._replace(cells=[*row.cells, *_cells([column], item)]) for row, item in rows],
+        sums=[row._replace(cells=[*row.cells, Cell("")]) for row in sheet.sums],
+    )
+
+
+def phase_sheet(report: Report, limit: int | None = None) -> Sheet | None:
+    if not has_marked_phases(report):
+        return None
+    own: list[Column[PhaseRow]] = [
+        _names("Phase", lambda phase: phase.name),
+        figure("Count", "occurrences", units.count),
+        figure("Wall", "wall_s", units.seconds),
+    ]
+    sheet = _cost_sheet(
+        report,
+        "Phases",
+        own,
+        report.phases,
+        limit,
+        lambda phase: "*" * bool(report.is_below_resolution(phase)),
+    )
+    return sheet._replace(legends=[BRIEF_PHASE_LEGEND] * any(row.mark for row in sheet.rows))
+
+
+def _pid(process: ProcessRow) -> str:
+    return f"({process.processes:,})" if process.processes > 1 else str(process.pid or "-")
+
+
+def process_sheet(report: Report, limit: int | None = None) -> Sheet | None:
+    own: list[Column[ProcessRow]] = [
+        _names("Process", lambda process: process.name),
+        Column("PID", lambda process: process.pid, _pid),
+    ]
+    sheet = _cost_sheet(report, "Processes", own, report.processes, limit)
+    if len(report.cgroups) > 1 and limit is None:
+        cgroup: Column[ProcessRow] = _names("Cgroup", lambda process: process.cgroup)
+        sheet = _with_last_column(sheet, cgroup, report.processes)
+    legend = "A number in brackets counts exited processes of one name, which have merged."
+    has_merged = any(row.cells[1].text.startswith("(") for row in sheet.rows)
+    return sheet._replace(legends=[legend] * has_merged) if report.processes else None
+
+
+def cgroup_sheet(report: Report, limit: int | None = None) -> Sheet | None:
+    if len(report.cgroups) < 2:
+        return None
+    own: list[Column[CgroupRow]] = [_names("Cgroup", lambda cgroup: cgroup.path)]
+    sheet = _cost_sheet(report, "Cgroups", own, report.cgroups, limit)
+    return sheet._replace(legends=["A row leaves out its child cgroups."])
+
+
+def zone_sheet(report: Report, limit: int | None = None) -> Sheet | None:
+    if not report.zones:
+        return None
+    zones = report.zones if limit is None else longest_zones(report.zones, limit)
+    columns = zone_cost_columns(report) + zone_span_columns(zones)
+    columns.insert(0, _names("Zone", lambda zone: zone.path[-1]))
+    rows = [Row(_cells(columns, z), len(z.path) - 1, "!" * z.is_distorted) for z in zones]
+    legends = ["Figures include the zones inside, except under Self."]
+    if hidden := len(report.zones) - len(zones):
+        legends.append(f"{hidden:,} shorter zones are left out.")
+    return Sheet("Zones", _headings(columns), rows, (), legends + marker_cost_lines(report, zones))
+
+
+def _board_w(row: GpuRow) -> float | None:
+    return None if row.board_j is None or row.covered_s < 1e-9 else row.board_j / row.covered_s
+
+
+def _watts(value: float | None) -> str:
+    return units.watts(value, 1, estimated=False)
+
+
+def _whole(suffix: str) -> Callable[[float | None], str]:
+    return lambda value: units.UNKNOWN if value is None else f"{value:.0f}{suffix}"
+
+
+def gpu_sheet(report: Report) -> Sheet | None:
+    columns: list[Column[GpuRow]] = [
+        _names("GPU", lambda row: f"{row.gpu.number}: {row.gpu.name}"),
+        joules_column("Board", "board_j"),
+        Column("Mean", _board_w, lambda row: _watts(_board_w(row))),
+        *(joules_column(p, f"{p.lower()}_j") for p in ("Target", "Others", "Idle", "Unattributed")),
+        figure("Use", "use_percent", _whole("%")),
+        figure("Peak VRAM", "peak_vram_bytes", units.size),
+        figure("Hottest", "peak_celsius", _whole(" C")),
+        _names("Read from", lambda row: row.method and METHODS[row.method]),
+    ]
+    legends = ["GPU joules are measured, and are no part of the CPUs' energy."]
+    legends += (
+        f"{row.gpu.label} is measured together with the CPU, and so is not counted."
+        for row in report.gpus
+        if row.gpu.includes_cpu
+    )
+    return _sheet("GPUs", columns, report.gpus)._replace(legends=legends) if report.gpus else None
+
+
+def meter_sheet(report: Report) -> Sheet | None:
+    columns: list[Column[MeterRow]] = [
+        _names("Meter", lambda row: row.meter.name),
+        _names("Scope", lambda row: row.meter.scope),
+        Column("Energy", lambda row: row.total.joules, lambda row: meter_cell(row.total)),
+        figure("Mean", "total.mean_w", _watts),
+        figure("Coverage", "total.coverage", units.percent),
+        figure("Resolution", "meter.resolution_s", units.seconds),
+    ]
+    sheet = _sheet("Meters", columns, report.meters)
+    is_rough = any(row.cells[2].text.endswith("*") for row in sheet.rows)
+    legends = [OVERLAP_WARNING] + [RESOLUTION_LEGEND] * is_rough
+    return sheet._replace(legends=legends) if report.meters else None
+
+
+def _machine_column(report: Report) -> Column[PhaseRow]:
+    def text(phase: PhaseRow) -> str:
+        is_rough = phase.machine_energy_j is not None and bool(report.is_below_resolution(phase))
+        return units.joules(phase.machine_energy_j, report.is_estimated) + "*" * is_rough
+
+    return Column("CPUs", lambda phase: phase.machine_energy_j, text)
+
+
+def _board_column(row: GpuRow) -> Column[PhaseRow]:
+    return Column(
+        row.gpu.label,
+        lambda phase: phase.gpus[row.gpu.uuid].board_energy_j,
+        lambda phase: board_cell(phase.gpus[row.gpu.uuid]),
+    )
+
+
+def _meter_column(row: MeterRow) -> Column[PhaseRow]:
+    return Column(
+        printable(row.meter.name),
+        lambda phase: drawn.joules if (drawn := row.phases.get(phase.name)) else None,
+        lambda phase: meter_cell(row.phases.get(phase.name)),
+        is_verbatim=True,
+    )
+
+
+def device_sheet(report: Report, limit: int | None = None) -> Sheet | None:
+    """What whole devices drew in each phase."""
+    devices = [_board_column(row) for row in report.gpus if row.gpu.is_counted]
+    devices += (_meter_column(row) for row in report.meters if row.total.coverage)
+    if not (devices and has_marked_phases(report)):
+        return None
+    if report.energy:
+        devices.insert(0, _machine_column(report))
+    longest = {phase.name for phase in sorted(report.phases, key=lambda p: -p.wall_s)[:limit]}
+    phases = [phase for phase in report.phases if phase.name in longest]
+    columns: list[Column[PhaseRow]] = [_names("Phase", lambda phase: phase.name), *devices]
+    sheet = _sheet("Whole devices by phase", columns, phases)
+    marks = {mark for row in sheet.rows for cell in row.cells[1:] for mark in cell.text}
+    legends = ["These include idle and other work, and may overlap."]
+    legends += (f"{mark} is {meaning}." for mark, meaning in MARKS.items() if mark in marks)
+    if hidden := len(report.phases) - len(phases):
+        legends.append(f"{hidden:,} shorter phases are left out.")
+    return sheet._replace(legends=legends)
