@@ -44,9 +44,10 @@ def sections(report: Report) -> Iterator[Section]:
     timeline = report.timeline if has_marked_phases(report) else ()
     if report.wall_s < _MIN_WALL_S or not (report.history or timeline):
         return
-    names = [phase.name for phase in report.phases] + [p for s in timeline for p in s.wall_ns]
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
     exact, joined = stays(timeline), blurs(timeline)
+    # The number picks the colour, so the phases that have bands come first.
+    names = [stay.phase for stay in exact] + [name for slot in joined for name in slot.wall_ns]
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
     data = {
         "wallS": report.wall_s,
         "stretches": [[each.start_s, each.end_s] for each in report.history]
