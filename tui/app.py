@@ -1,21 +1,31 @@
-"""`jtrace top`: a view of snapshots from a feed."""
+"""`jtrace top`: the views of a feed, and the keys that steer it."""
 
 import asyncio
+import re
 import signal
 import threading
+import time
+from collections.abc import Callable
 from typing import ClassVar
 
-from textual.app import App, ComposeResult
+from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.widgets import ContentSwitcher, Footer, Static, Tab, Tabs
 
-from jtrace.model.watch.feed import Feed, Snapshot
-from jtrace.tui.rows import cgroup_table, process_table
-from jtrace.tui.summary import summary
-from jtrace.tui.table_view import TableView
+from jtrace.errors import JtraceError
+from jtrace.export.cells import shorten
+from jtrace.model.watch.feed import Controls, Feed, Snapshot
+from jtrace.tui import styles
+from jtrace.tui.bars import key_bar, note_line, position_bar
+from jtrace.tui.drawing import text
+from jtrace.tui.header import position_s
+from jtrace.tui.screens import MainScreen, ProcessScreen, ViewScreen
+from jtrace.tui.widgets.table_view import TableView
 
-_TABLES = {"processes": process_table, "cgroups": cgroup_table}
+_INTERVALS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 300)
+_REMARK_S = 8
+_SEEK_SHARE = 0.05
+_ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
 
 
 class SnapshotArrived(Message):
@@ -24,35 +34,46 @@ class SnapshotArrived(Message):
         self.snapshot = snapshot
 
 
-class FeedFailed(Message):
+class FeedEnded(Message):
     pass
 
 
 class TopApp(App[None]):
     CSS_PATH = "app.tcss"
-    TITLE = "jtrace top"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("q", "quit", "Quit"),
-        Binding("f10,ctrl+c", "quit", show=False, priority=True),
-        Binding("tab,shift+tab", "next_view", "View", priority=True),
+        Binding("q", "quit"),
+        Binding("f10,ctrl+c", "quit", priority=True),
+        Binding("h,question_mark,f1", "help"),
+        Binding("escape", "back"),
+        Binding("slash,backslash,f3,f4", "filter"),
+        Binding("space,Z", "pause"),
+        Binding("left_square_bracket", "change_interval(-1)"),
+        Binding("right_square_bracket", "change_interval(1)"),
+        Binding("r,R", "record"),
+        Binding("z", "all_zones"),
+        Binding("left", "step(-1)"),
+        Binding("right", "step(1)"),
+        Binding("shift+left", "skip(-1)"),
+        Binding("shift+right", "skip(1)"),
+        Binding("s", "seek"),
     ]
 
     def __init__(self, feed: Feed) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)
+        self.theme = "ansi-dark"  # it sets no colour of its own
         self.failure: Exception | None = None
-        self._feed = feed
-        self._snapshot: Snapshot | None = None
+        self.snapshot = Snapshot(None, Controls())
+        self._feed, self._source = feed, feed.source
+        self._main = MainScreen(feed.source, self.snapshot)
+        self.view: ViewScreen = self._main
+        self._remark = text("")
+        self._remark_until = 0.0
         self._reader = threading.Thread(target=self._read_feed, name="jtrace-feed")
 
-    def compose(self) -> ComposeResult:
-        yield Static("Measuring…", id="summary", markup=False)
-        tabs = Tabs(*(Tab(name.capitalize(), id=f"{name}-tab") for name in _TABLES))
-        tabs.can_focus = False
-        yield tabs
-        yield ContentSwitcher(*map(TableView, _TABLES), initial="processes")
-        yield Footer(compact=True)
+    def get_default_screen(self) -> MainScreen:
+        return self._main
 
     def on_mount(self) -> None:
         self._reader.start()
@@ -63,48 +84,157 @@ class TopApp(App[None]):
                 self.post_message(SnapshotArrived(snapshot))
         except Exception as error:  # raised again once the terminal is restored
             self.failure = error
-            self.post_message(FeedFailed())
+        self.post_message(FeedEnded())
 
     def stop_feed(self) -> None:
         self._feed.stop()
         if self._reader.is_alive():
             self._reader.join()
 
-    def on_unmount(self) -> None:
-        self._feed.stop()
-
-    def on_feed_failed(self) -> None:
+    def on_feed_ended(self) -> None:
         self.exit()
 
-    @property
-    def table(self) -> TableView:
-        return self.query_one(f"#{self.query_one(ContentSwitcher).current}", TableView)
+    def on_snapshot_arrived(self, arrived: SnapshotArrived) -> None:
+        earlier, self.snapshot = self.snapshot, arrived.snapshot
+        if (message := self.snapshot.message) and message != earlier.message:
+            self._say(message.text, is_failure=message.is_failure)
+        else:
+            self.draw()
 
-    def on_snapshot_arrived(self, message: SnapshotArrived) -> None:
-        self._snapshot = message.snapshot
-        self.query_one("#summary", Static).update(summary(message.snapshot), layout=False)
-        self._fill_table()
+    def draw(self) -> None:
+        view, snapshot, columns = self.view, self.snapshot, self.size.width
+        view.snapshot = snapshot
+        if not view.is_mounted:
+            return
+        view.draw()
+        remark = [self._remark._replace(text=shorten(self._remark.text, columns))]
+        view.remark.show(
+            [remark if time.monotonic() < self._remark_until else note_line(snapshot, columns)]
+        )
+        if (length_s := self._source.length_s) is not None:
+            view.position.show_buttons(position_bar(length_s, snapshot, columns, self._feed.seek))
+        is_main = view is self._main
+        view.keys.show_buttons(
+            key_bar(self._source, snapshot, columns, self.simulate_key, is_main=is_main)
+        )
 
-    def _fill_table(self) -> None:
-        if self._snapshot:
-            self.table.show(_TABLES[str(self.table.id)](self._snapshot))
+    def on_view_screen_changed(self) -> None:
+        self.draw()
 
-    def on_tabs_tab_activated(self, message: Tabs.TabActivated) -> None:
-        self.query_one(ContentSwitcher).current = str(message.tab.id).removesuffix("-tab")
-        self._fill_table()
-        self.table.focus()
+    def _say(self, words: str, *, is_failure: bool = False) -> None:
+        self._remark = text(words, styles.ALERT if is_failure else styles.BOLD)
+        self._remark_until = time.monotonic() + _REMARK_S * (1 + 3 * is_failure)
+        self.draw()
 
-    def action_next_view(self) -> None:
-        self.query_one(Tabs).action_next_tab()
+    def _ask(
+        self,
+        label: str,
+        value: str,
+        on_answer: Callable[[str | None], None],
+        on_change: Callable[[str], None] | None = None,
+    ) -> None:
+        from jtrace.tui.widgets.prompt import Prompt
+
+        self.push_screen(Prompt(label, value, on_change), on_answer)
+
+    def _expect(self, **changes: object) -> None:
+        """So that a second key acts on what the first asked for."""
+        controls = self.snapshot.controls._replace(**changes)  # type: ignore[arg-type]
+        self.snapshot = self.snapshot._replace(controls=controls)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        is_live = self._source.length_s is None
+        if action in ("step", "skip", "seek"):
+            return not is_live
+        return is_live or action not in ("record", "all_zones")
+
+    def on_table_view_opened(self, opened: TableView.Opened) -> None:
+        if self.view is self._main:
+            self._feed.open_process(opened.process_id)
+            self.view = ProcessScreen(self._source, self.snapshot, opened.process_id)
+            self.push_screen(self.view)
+
+    def action_help(self) -> None:
+        from jtrace.tui.help import HelpScreen
+
+        self.push_screen(HelpScreen(self._source, self.snapshot.figures))
+
+    async def action_back(self) -> None:
+        if self.view.table.filter:
+            self.view.table.set_filter("")
+        elif self.view is self._main:
+            self.view.table.unselect()
+        else:
+            self._feed.open_process(None)
+            self.view = self._main
+            await self.pop_screen()
+        self.draw()
+
+    def action_filter(self) -> None:
+        table = self.view.table
+
+        def apply(wanted: str | None) -> None:
+            table.set_filter(wanted or "")
+            self.draw()
+
+        self._ask("Filter:", table.filter, apply, apply)
+
+    def action_pause(self) -> None:
+        self._expect(is_paused=not self.snapshot.controls.is_paused)
+        self._feed.set_paused(self.snapshot.controls.is_paused)
+
+    def action_change_interval(self, step: int) -> None:
+        now_s = self.snapshot.controls.interval_s
+        beyond = [each_s for each_s in _INTERVALS_S[::step] if (each_s - now_s) * step > 0]
+        if beyond:
+            self._expect(interval_s=beyond[0])
+            self._feed.set_interval(beyond[0])
+
+    def action_record(self) -> None:
+        def start(path: str | None) -> None:
+            if path:
+                self._feed.record(path)
+
+        if self.snapshot.controls.recording:
+            self._feed.record(None)
+        else:
+            self._ask("Record to:", time.strftime("top-%Y%m%d-%H%M%S.jtrace"), start)
+
+    def action_all_zones(self) -> None:
+        if (mode := self._source.setup.zones) == "on demand":
+            self._expect(all_zones=not self.snapshot.controls.all_zones)
+            self._feed.follow_all_zones(self.snapshot.controls.all_zones)
+        else:
+            self._say(f"In this trace, zones are {mode} followed.")
+
+    def action_step(self, intervals: int) -> None:
+        self._feed.step(intervals)
+
+    def action_skip(self, direction: int) -> None:
+        skip_s = max(
+            _SEEK_SHARE * (self._source.length_s or 0), 2 * self.snapshot.controls.interval_s
+        )
+        self._feed.seek(position_s(self.snapshot) + direction * skip_s)
+
+    def action_seek(self) -> None:
+        def seek(answer: str | None) -> None:
+            if answer and re.fullmatch(r"(\d{1,9}:){0,2}\d{1,9}(\.\d*)?", answer.strip()):
+                parts = map(float, reversed(answer.split(":")))
+                self._feed.seek(sum(part * 60**place for place, part in enumerate(parts)))
+            elif answer:
+                self._say(f"{answer!r} is not a time such as 90, 1:30 or 2:01:30.", is_failure=True)
+
+        self._ask("Seek to [[H:]M:]S:", "", seek)
 
 
 async def _run_until_signalled(app: TopApp) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, app.exit)
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, app.exit)
     await app.run_async()
 
 
-def show_top(feed: Feed) -> int:
+def show_top(feed: Feed) -> None:
     app = TopApp(feed)
     try:
         asyncio.run(_run_until_signalled(app))
@@ -112,4 +242,5 @@ def show_top(feed: Feed) -> int:
         app.stop_feed()
     if app.failure:
         raise app.failure
-    return app.return_code or 0
+    if app.return_code:
+        raise JtraceError("the view failed, as shown above", "please report that as a bug")

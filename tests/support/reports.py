@@ -67,7 +67,7 @@ def _second(number, name):
 
 
 def _with_gpu(step):
-    each, worker = step.window, step.window.accounts[0]
+    each, worker = step.window, next(iter(step.window.accounts))
     work_uj = 0 if worker.phase == "load" else 100 * 10**6
     piece = GpuSlice(GPU.uuid, each.start_ns, each.end_ns, {worker.phase: SECOND}, False)
     piece = piece._replace(

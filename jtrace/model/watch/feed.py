@@ -14,6 +14,8 @@ class Figures(NamedTuple):
     """What ran in the last interval."""
     so_far: Report
     """Everything since the start, sleeping processes included."""
+    energy_s: float
+    """The time that the latest joules cover. A slow sensor pays for several intervals at once."""
     moments: Sequence[Moment] = ()
     """The recent intervals, oldest first."""
     cpu_loads: Mapping[int, float] = {}

@@ -57,9 +57,11 @@ def _cpu_joules(report: Report, *, has_target: bool) -> dict[str, float | None]:
     return joules
 
 
-def watts_by_graph(report: Report, *, has_target: bool) -> dict[str, float | None]:
+def _watts_by_graph(
+    report: Report, energy_s: float, *, has_target: bool
+) -> dict[str, float | None]:
     watts = {
-        name: joules / report.wall_s if joules is not None and report.wall_s else None
+        name: joules / energy_s if joules is not None and energy_s else None
         for name, joules in _cpu_joules(report, has_target=has_target).items()
     }
     for row in (row for row in report.gpus if row.gpu.is_counted):
@@ -79,27 +81,36 @@ def per_second(amount: float | None, duration_s: float) -> float:
     return nan if amount is None or not duration_s else amount / duration_s
 
 
-def _figures(process: ProcessRow, wall_s: float, gpu_s: float) -> tuple[float, ...]:
+def _figures(
+    process: ProcessRow, wall_s: float, energy_s: float, gpu_s: float
+) -> tuple[float, ...]:
     used = process.metrics
     return (
         per_second(used.cpu_s, wall_s),
-        per_second(used.energy_j, wall_s),
+        per_second(used.energy_j, energy_s),
         per_second(used.gpu_energy_j, gpu_s),
         process.rss_bytes or nan,
         per_second(used.read_bytes, wall_s) + per_second(used.write_bytes, wall_s),
     )
 
 
-def moment_of(latest: Report, end_s: float, *, has_target: bool) -> Moment:
+def moment_of(latest: Report, end_s: float, energy_s: float, *, has_target: bool) -> Moment:
     wall_s, gpu_s, total = latest.wall_s, gpu_seconds(latest), latest.total
     processes = [process for process in latest.processes if process.id]
     resting_w = (nan if joules is None else 0 for joules in (total.energy_j, total.gpu_energy_j))
     return Moment(
         end_s,
         wall_s,
-        watts_by_graph(latest, has_target=has_target),
+        _watts_by_graph(latest, energy_s, has_target=has_target),
         per_second(total.cpu_s, wall_s),
         array("Q", [process.id or 0 for process in processes]),
-        array("f", [value for process in processes for value in _figures(process, wall_s, gpu_s)]),
+        array(
+            "f",
+            [
+                value
+                for process in processes
+                for value in _figures(process, wall_s, energy_s, gpu_s)
+            ],
+        ),
         ProcessMoment._make((0, *resting_w, nan, 0)),
     )

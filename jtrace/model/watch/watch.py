@@ -40,6 +40,7 @@ class Watch:
         self.so_far = so_far or Rollup(setup, list_sleepers=True)
         self._start_ns = start_ns
         self._end_ns = 0
+        self._unpaid_s = 0.0
         self._under_way = Rollup(setup)
         self._busy_ns: Counter[int] = Counter()
         self._living = (
@@ -74,9 +75,14 @@ class Watch:
     def end_interval(self) -> None:
         latest, self._under_way = self._under_way.report(), Rollup(self._setup)
         start_ns, wall_ns = self._start_ns or 0, max(1, latest.wall_s * 1e9)
+        energy_s = self._unpaid_s + latest.wall_s
+        is_unpaid = (
+            latest.energy and latest.energy.machine_j is None and not latest.lost["energy_readings"]
+        )
+        self._unpaid_s = energy_s if is_unpaid else 0
         has_target = self._setup.target_kind != "all"
         self._moments.append(
-            moment_of(latest, (self._end_ns - start_ns) / 1e9, has_target=has_target)
+            moment_of(latest, (self._end_ns - start_ns) / 1e9, energy_s, has_target=has_target)
         )
         oldest = self._moments[0]
         self._stays.forget_before(start_ns + round((oldest.end_s - oldest.duration_s) * 1e9))
@@ -89,7 +95,7 @@ class Watch:
         self._living.difference_update(process.id for process in exited)
         self._brief_names.append({process.name for process in brief})
         names = set().union(*self._brief_names)
-        self._latest = Figures(latest, latest, (), loads, {p.id for p in brief}, names)
+        self._latest = Figures(latest, latest, energy_s, (), loads, {p.id for p in brief}, names)
         if self._opened:
             self._opened.end_interval()
 

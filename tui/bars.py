@@ -1,0 +1,80 @@
+"""The lines below the tables: a remark, a replay's position, and the keys."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from jtrace.export.cells import shorten
+from jtrace.model.watch.feed import Snapshot, Source
+from jtrace.tui import styles
+from jtrace.tui.drawing import Line, bar, clock, length, text
+from jtrace.tui.header import position_s
+from jtrace.tui.widgets.lines import Buttons
+
+
+def note_line(snapshot: Snapshot, columns: int) -> Line:
+    if not snapshot.figures:
+        return []
+    latest = snapshot.figures.latest
+    # The header already says that the energy is an estimate.
+    notes = [n for n in latest.notes if not (latest.energy and str(latest.energy.model) in n)]
+    return [text(shorten(f"note (h for all): {notes[-1]}", columns), styles.DIM)] if notes else []
+
+
+def position_bar(
+    length_s: float, snapshot: Snapshot, columns: int, seek: Callable[[float], None]
+) -> Buttons:
+    now_s = position_s(snapshot) if snapshot.seeking_s is None else snapshot.seeking_s
+
+    def precise(seconds: float) -> str:
+        return clock(seconds) + f"{seconds % 1:.3f}"[1:3] * (length_s < 600)
+
+    state = "seeking" if snapshot.seeking_s is not None else "at"
+    before, after = f"{state} {precise(now_s)} ", f" {precise(length_s)}"
+    buttons, room = Buttons(), max(2, columns - len(before) - len(after))
+    buttons.add_text(before)
+    share = min(1, now_s / length_s) if length_s else 1
+    buttons.add(bar(share, room, styles.OTHER_GRAPH), lambda along: seek(along * length_s))
+    buttons.add_text(after)
+    return buttons
+
+
+def _keys(source: Source, snapshot: Snapshot, *, is_main: bool) -> Iterator[tuple[str, str, str]]:
+    """Each with its label, and the key that a click presses. Those that matter most come first."""
+    controls, is_live = snapshot.controls, source.length_s is None
+    yield "h", "help", "h"
+    yield ("Enter", "open", "enter") if is_main else ("Esc", "back", "escape")
+    yield "/", "filter", "slash"
+    yield "Space", ("resume" if is_live else "play") if controls.is_paused else "pause", "space"
+    if is_live:
+        yield "r", "stop" if controls.recording else "record", "r"
+    else:
+        yield from (("←", "back", "left"), ("→", "step", "right"))
+    yield from (("t", "tree", "t"), ("g", "group", "g")) if is_main else ()
+    yield from (
+        (("[", "faster", "left_square_bracket"), ("]", "slower", "right_square_bracket"))
+        if is_live
+        else (
+            ("s", "seek", "s"),
+            ("[", "finer", "left_square_bracket"),
+            ("]", "coarser", "right_square_bracket"),
+        )
+    )
+    yield from ((">", "sort", "greater_than_sign"), ("I", "reverse", "I"))
+    if is_live and source.setup.zones == "on demand":
+        yield "z", "zones off" if controls.all_zones else "all zones", "z"
+
+
+def key_bar(
+    source: Source, snapshot: Snapshot, columns: int, press: Callable[[str], None], *, is_main: bool
+) -> Buttons:
+    def add(shown: str, label: str, key: str, room: int) -> None:
+        parts = [text(shown, styles.KEY), text(f" {label}")]
+        if length([*buttons.line, *parts]) <= room:
+            buttons.add(parts, partial(lambda key, _: press(key), key))
+            buttons.add_text(" " if columns < 100 else "  ")
+
+    buttons = Buttons()
+    for entry in _keys(source, snapshot, is_main=is_main):
+        add(*entry, columns - len("  q quit"))
+    add("q", "quit", "q", columns)
+    return buttons

@@ -1,0 +1,31 @@
+"""Only the terminal's own colours, on its own background, so that light and dark both work.
+
+Nothing is told by colour alone.
+"""
+
+from zlib import crc32
+
+from rich.style import Style
+
+PLAIN = Style()
+BOLD = Style(bold=True)
+DIM = Style(dim=True)
+GONE = Style(dim=True, italic=True)
+SELECTED = Style(reverse=True)
+HEADING = Style(bold=True, underline=True)
+SORTED_HEADING = Style(bold=True, reverse=True, color="blue")
+KEY = Style(bold=True, color="blue")
+ALERT = Style(bold=True, color="red")
+POWER = Style(color="magenta")
+LOAD = Style(color="green")
+OTHER_GRAPH = Style(color="blue")
+
+_PHASES = [Style(color=name) for name in ("blue", "green", "magenta", "cyan", "red", "yellow")]
+
+
+def of_phase(name: str) -> Style:
+    return _PHASES[crc32(name.encode(errors="replace")) % len(_PHASES)]
+
+
+def of_rank(rank: int) -> Style:
+    return _PHASES[rank % len(_PHASES)]

@@ -1,0 +1,1 @@
+"""What each table holds. None of it knows Textual."""

@@ -1,0 +1,71 @@
+"""Cgroups and zones, which are trees by their paths."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from jtrace.export import units
+from jtrace.model.report import ZoneRow
+from jtrace.model.watch.feed import Figures
+from jtrace.model.watch.moments import per_second
+from jtrace.tui.tables.amounts import AmountMaker, Amounts, added
+from jtrace.tui.tables.table import Row, Table, name_column, number_column, text_column
+
+_MAX_DEPTH = 64
+
+Path = tuple[str, ...]
+
+
+def _cgroup_path(path: str) -> Path:
+    if not path.startswith("/"):
+        return (path,)
+    return ("/", *filter(None, path.split("/", _MAX_DEPTH)))
+
+
+def cgroup_table(figures: Figures) -> Table:
+    """A row's figures include those below it."""
+    maker = AmountMaker(figures)
+    latest = dict(figures.latest.cgroups)
+    own: defaultdict[Path, list[Amounts]] = defaultdict(list)
+    below: defaultdict[Path, dict[Path, None]] = defaultdict(dict)
+    for text, so_far in figures.so_far.cgroups:
+        path = _cgroup_path(text)
+        own[path].append(maker.of(so_far, latest.get(text), so_far.peak_rss_bytes))
+        for depth in range(len(path)):
+            below[path[:depth]][path[: depth + 1]] = None
+
+    def grown(path: Path) -> Row:
+        children = list(map(grown, below[path]))
+        amounts = added([*own[path], *(child.amounts for child in children)])
+        return Row(path, path[-1], amounts, None, children, words="/".join(("", *path[1:])))
+
+    columns = [name_column("CGROUP", 28, 70), *maker.columns(memory="PEAK RSS")]
+    return Table(columns, list(map(grown, below[()])), "Nothing has run yet.", is_tree=True)
+
+
+def zone_table(
+    maker: AmountMaker, so_far: Sequence[ZoneRow], latest: Sequence[ZoneRow], wall_s: float
+) -> Table:
+    latest_by_path = {zone.path: zone for zone in latest}
+    below: defaultdict[Path, list[Row]] = defaultdict(list)
+    for zone in reversed(so_far):  # those inside a zone come after it
+        recent = latest_by_path.get(zone.path)
+        amounts = maker.of(zone.metrics, recent and recent.metrics)
+        item = zone, per_second(recent.spans if recent else 0, wall_s or 1)
+        children = below.pop(zone.path, [])[::-1]
+        below[zone.path[:-1]].append(Row(zone.path, zone.path[-1], amounts, item, children))
+    usage = maker.columns(memory=None, has_gpus=False)
+    columns = [
+        name_column("ZONE", 18, 50),
+        number_column("COUNT", 7, lambda row: row.item[0].spans, units.count),
+        number_column("SPANS/s", 8, lambda row: row.item[1], _rate, 2),
+        number_column("MEAN", 8, lambda row: row.item[0].durations.mean_s, units.brief_seconds),
+        number_column("P99", 8, lambda row: row.item[0].durations.p99_s, units.brief_seconds, 1),
+        number_column("WALL", 9, lambda row: row.item[0].wall_s, units.seconds, 4),
+        *usage,
+        text_column("SITE", 16, lambda row: (row.item[0].site or "").rpartition("/")[2], 10),
+    ]
+    return Table(columns, below[()][::-1], is_tree=True)
+
+
+def _rate(per_s: float) -> str:
+    return f"{per_s:.1f}" if per_s < 100 else units.count(per_s)

@@ -1,0 +1,40 @@
+"""A line for typing, in the place of the keys."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.screen import ModalScreen
+from textual.widgets import Input, Label
+
+_MAX_CHARACTERS = 1000
+
+
+class Prompt(ModalScreen[str | None]):
+    """Gives None if it is left with Escape."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave")]
+
+    def __init__(
+        self, label: str, value: str, on_change: Callable[[str], None] | None = None
+    ) -> None:
+        super().__init__()
+        self._label = label
+        self._on_change = on_change
+        self._input = Input(value, max_length=_MAX_CHARACTERS, compact=True)
+        self._input.cursor_blink = False
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(Label(f"{self._label} ", markup=False), self._input)
+
+    def on_input_changed(self, change: Input.Changed) -> None:
+        if self._on_change:
+            self._on_change(change.value)
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        self.dismiss(submitted.value)
+
+    def action_leave(self) -> None:
+        self.dismiss(None)
