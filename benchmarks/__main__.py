@@ -13,6 +13,7 @@ from benchmarks import (
     recordings,
     startup,
     switch_cost,
+    top_cost,
 )
 from jtrace.kernel.topology import cpu_identity
 
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "probes": probe_delay.main,
     "markers": markers.main,
     "split": energy_split.main,
+    "top": top_cost.main,
     "recordings": recordings.main,
     "models": energy_models.main,
 }

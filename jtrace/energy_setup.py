@@ -8,7 +8,8 @@ from jtrace.errors import JtraceError
 from jtrace.kernel import topology
 from jtrace.kernel.topology import Cpu
 from jtrace.model.calibration import Calibration, Hardware
-from jtrace.model.settings import Settings, Setup, SplitRules
+from jtrace.model.estimate import PowerModel
+from jtrace.model.settings import Settings, Setup, SplitOptions, SplitRules
 from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.sensors.protocol import EnergySensor
 from jtrace.target.user import invoking_user
@@ -103,14 +104,19 @@ def _with_profile(
     return setup._replace(notes=(*setup.notes, *notes))
 
 
+def _plain_rules(
+    options: SplitOptions, capacities: Mapping[str, float], model: PowerModel
+) -> SplitRules:
+    return SplitRules(
+        options, core_weights=capacities, core_capacities=capacities, plain_model=model
+    )
+
+
 def with_split_rules(
     setup: Setup, settings: Settings, cpus: Sequence[Cpu], cpuinfo: Mapping[str, str]
 ) -> Setup:
     options, capacities = settings.split, topology.core_capacities(settings.sysfs, cpus)
-    rules = SplitRules(
-        options, core_weights=capacities, core_capacities=capacities, plain_model=setup.power_model
-    )
-    setup = setup._replace(split=rules)
+    setup = setup._replace(split=_plain_rules(options, capacities, setup.power_model))
     if cpuinfo.get("vendor_id") == "AuthenticAMD" and any(
         d.name.endswith("/core") for d in setup.domains
     ):
@@ -129,10 +135,11 @@ def with_other_split(setup: Setup, changes: Mapping[str, Any]) -> Setup:
     rules, path = setup.split, changes.get("calibration")
     if path is None:
         return setup._replace(split=rules._replace(options=rules.options._replace(**changes)))
+    model = rules.plain_model or setup.power_model
     capacities, options = rules.core_capacities, rules.options._replace(idle_w=None)
     setup = setup._replace(
-        power_model=rules.plain_model or setup.power_model,
-        split=SplitRules(options._replace(**changes), core_weights=capacities),
+        power_model=model,
+        split=_plain_rules(options._replace(**changes), capacities, model),
         notes=tuple(note for note in setup.notes if not note.startswith(_PROFILE_NOTES)),
     )
     return _with_profile(setup, path, *_named_profile(path, hardware_of(setup))) if path else setup

@@ -141,6 +141,7 @@ class TopApp(App[None]):
         """So that a second key acts on what the first asked for."""
         controls = self.snapshot.controls._replace(**changes)  # type: ignore[arg-type]
         self.snapshot = self.snapshot._replace(controls=controls)
+        self.draw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         is_live = self._source.length_s is None

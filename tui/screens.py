@@ -114,8 +114,10 @@ class MainScreen(ViewScreen):
 
     def _zone_table(self, figures: Figures) -> Table:
         latest, mode = figures.latest, self.source.setup.zones
-        table = zone_table(AmountMaker(figures), figures.so_far.zones, latest.zones, latest.wall_s)
-        if mode == "always" or self.snapshot.controls.all_zones:
+        are_on = mode == "always" or self.snapshot.controls.all_zones
+        zones = figures.so_far.zones, latest.zones
+        table = zone_table(AmountMaker(figures), *zones, latest.wall_s, are_on=are_on)
+        if are_on:
             return table._replace(if_empty=_NO_ZONES)
         is_live = self.source.length_s is None
         return table._replace(
@@ -127,6 +129,8 @@ class MainScreen(ViewScreen):
             yield self.arrangement
         if self.snapshot.controls.all_zones:
             yield "all zones on"
+        elif self.view == "Zones" and self.source.setup.zones == "on demand":
+            yield "on only while opened"
 
     def _draw_tabs(self) -> None:
         tabs = Buttons()

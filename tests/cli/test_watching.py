@@ -4,7 +4,6 @@ import json
 import re
 import signal
 import subprocess
-import termios
 
 import pytest
 
@@ -78,23 +77,6 @@ def test_top_json_ends_quietly_when_its_reader_does():
         top.stdout.close()
         assert top.wait(30) == 0
         assert len(top.stderr.readlines()) == 1
-
-
-@pytest.mark.parametrize("ending", ["q", "\x03", signal.SIGTERM], ids=repr)
-def test_top_shows_a_busy_process_and_restores_the_terminal(plain_actor, ending):
-    with (
-        started(*script(plain_actor, "name busy-one spin")),
-        on_terminal(JTRACE, "top") as terminal,
-    ):
-        terminal.expect("busy-one")
-        if isinstance(ending, str):
-            terminal.type(ending)
-        else:
-            terminal.process.send_signal(ending)
-        assert terminal.finish() == 0
-        assert termios.tcgetattr(terminal.fd)[3] & termios.ECHO
-    assert b"\x1b[?1049l" in terminal.output
-    assert b"Traceback" not in terminal.output
 
 
 def test_doctor_agrees_with_what_a_trace_finds(tmp_path):

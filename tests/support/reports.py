@@ -76,7 +76,7 @@ def _with_gpu(step):
     return step._replace(attribution=step.attribution._replace(gpu_slices=(piece,)))
 
 
-def full_report(every_name=None, **changes):
+def full_trace(every_name=None, **changes):
     """Ten seconds with RAPL, a GPU and a meter. `every_name` goes wherever a name can."""
 
     def name(usual):
@@ -96,7 +96,12 @@ def full_report(every_name=None, **changes):
     windows = [_second(number, name) for number in range(10)]
     if not trace_setup.domains:
         windows = [each._replace(readings=()) for each in windows]
+    return trace_setup, [_with_gpu(step) for step in steps(trace_setup, windows)]
+
+
+def full_report(every_name=None, **changes):
+    trace_setup, all_steps = full_trace(every_name, **changes)
     rollup = Rollup(trace_setup)
-    for step in steps(trace_setup, windows):
-        rollup.add(_with_gpu(step))
+    for step in all_steps:
+        rollup.add(step)
     return rollup.report(exit_code=0)

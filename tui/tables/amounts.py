@@ -28,6 +28,11 @@ def added(parts: Iterable[Amounts]) -> Amounts:
     return (max(rss_bytes), *map(sum, others))
 
 
+def without_rates(amounts: Amounts) -> Amounts:
+    kept = RSS, JOULES, GPU_JOULES, CPU_S, SCALED
+    return [value if place in kept else nan for place, value in enumerate(amounts)]
+
+
 class AmountMaker:
     def __init__(self, figures: Figures, wall_s: float | None = None) -> None:
         latest, total = figures.latest, figures.latest.total

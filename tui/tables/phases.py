@@ -29,8 +29,13 @@ def phase_table(figures: Figures) -> Table:
     columns = [
         name_column("PHASE", 16, 50),
         number_column("PROCESSES", 10, lambda row: present[row.item.name], units.count, 2),
-        number_column("COUNT", 7, lambda row: row.item.occurrences, units.count),
-        number_column("WALL", 9, lambda row: row.item.wall_s, units.seconds),
+        # Processes that mark nothing are always there, so they have no count or time.
+        number_column(
+            "COUNT", 7, lambda r: None if r.key == UNKNOWN else r.item.occurrences, units.count
+        ),
+        number_column(
+            "WALL", 9, lambda r: None if r.key == UNKNOWN else r.item.wall_s, units.seconds
+        ),
         *maker.columns(memory="PEAK RSS"),
     ]
     is_marked = any(phase.name not in (START_PHASE, UNKNOWN) for phase in so_far.phases)

@@ -7,7 +7,7 @@ from jtrace.export import units
 from jtrace.model.report import ZoneRow
 from jtrace.model.watch.feed import Figures
 from jtrace.model.watch.moments import per_second
-from jtrace.tui.tables.amounts import AmountMaker, Amounts, added
+from jtrace.tui.tables.amounts import AmountMaker, Amounts, added, without_rates
 from jtrace.tui.tables.table import Row, Table, name_column, number_column, text_column
 
 _MAX_DEPTH = 64
@@ -43,14 +43,24 @@ def cgroup_table(figures: Figures) -> Table:
 
 
 def zone_table(
-    maker: AmountMaker, so_far: Sequence[ZoneRow], latest: Sequence[ZoneRow], wall_s: float
+    maker: AmountMaker,
+    so_far: Sequence[ZoneRow],
+    latest: Sequence[ZoneRow],
+    wall_s: float,
+    *,
+    are_on: bool = True,
 ) -> Table:
     latest_by_path = {zone.path: zone for zone in latest}
     below: defaultdict[Path, list[Row]] = defaultdict(list)
     for zone in reversed(so_far):  # those inside a zone come after it
         recent = latest_by_path.get(zone.path)
         amounts = maker.of(zone.metrics, recent and recent.metrics)
-        item = zone, per_second(recent.spans if recent else 0, wall_s or 1)
+        item: tuple[ZoneRow, float | None] = (
+            zone,
+            per_second(recent.spans if recent else 0, wall_s or 1),
+        )
+        if not (are_on or recent):
+            amounts, item = without_rates(amounts), (zone, None)
         children = below.pop(zone.path, [])[::-1]
         below[zone.path[:-1]].append(Row(zone.path, zone.path[-1], amounts, item, children))
     usage = maker.columns(memory=None, has_gpus=False)
