@@ -74,9 +74,8 @@ def main(folder: Path) -> None:
             results = interleave(rivals, _ROUNDS)
         for name, costs in results.items():
             first_s, share, peak_mb = map(statistics.median, zip(*costs, strict=True))
-            print(
-                f"  {name:10}  {share:5.1%} of a CPU, {peak_mb:5.1f} MB, first frame in {first_s:.2f} s"
-            )
+            figures = f"{share:5.1%} of a CPU, {peak_mb:5.1f} MB, first frame in {first_s:.2f} s"
+            print(f"  {name:10}  {figures}")
         ours, theirs = ([cost.cpu_share for cost in costs] for costs in results.values())
         print(f"  CPU over btop's: {ratio(ours, theirs)}")
         shares.append(ours)

@@ -15,7 +15,7 @@ Line = list[Segment]
 _RISING = " ▁▂▃▄▅▆▇█"
 _WIDENING = " ▏▎▍▌▋▊▉"
 _UNREAD = "?"
-_GAP = Segment("  ")
+_GAP = Segment("  ", styles.PLAIN)
 _MIN_GRAPH_COLUMNS = 24
 
 
@@ -29,7 +29,7 @@ def length(line: Iterable[Segment]) -> int:
 
 
 def fitted(line: Line, columns: int) -> Line:
-    return Segment.adjust_line_length(line, max(0, columns))
+    return Segment.adjust_line_length(line, max(0, columns), styles.PLAIN)
 
 
 def apart(left: Line, right: Line, columns: int) -> Line:

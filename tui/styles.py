@@ -5,6 +5,7 @@ Nothing is told by colour alone.
 
 from zlib import crc32
 
+from rich.segment import Segment
 from rich.style import Style
 
 PLAIN = Style()
@@ -21,6 +22,10 @@ LOAD = Style(color="green")
 OTHER_GRAPH = Style(color="blue")
 
 _PHASES = [Style(color=name) for name in ("blue", "green", "magenta", "cyan", "red", "yellow")]
+
+
+def without_colour(segment: Segment) -> Segment:
+    return Segment(segment.text, (segment.style or PLAIN).without_color)
 
 
 def of_phase(name: str) -> Style:

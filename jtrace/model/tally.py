@@ -34,7 +34,9 @@ class Tally:
 
     def add(self, other: "Tally") -> None:
         ours, theirs = self.sums, other.sums
-        self.sums = [*map(add, ours, theirs), *ours[len(theirs) :], *theirs[len(ours) :]]
+        self.sums = list(map(add, ours, theirs))
+        if len(ours) != len(theirs):
+            self.sums += ours[len(theirs) :] or theirs[len(ours) :]
         if other.peak_rss_bytes > self.peak_rss_bytes:
             self.peak_rss_bytes = other.peak_rss_bytes
         self.gpu_uj += other.gpu_uj

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 
 from rich.style import Style
 from textual import events
-from textual.strip import Strip
-from textual.widget import Widget
 
 from jtrace.tui import styles
 from jtrace.tui.drawing import Line, length, text
+from jtrace.tui.widgets.drawn import Drawn
 
 Click = Callable[[float], object]
 """Is told how far along its part the click was, from 0 to 1."""
@@ -33,7 +32,7 @@ class Buttons:
         self.add([text(words, style)], on_click)
 
 
-class Lines(Widget):
+class Lines(Drawn):
     def __init__(self, name: str) -> None:
         super().__init__(id=name)
         self._lines: Sequence[Line] = ()
@@ -55,8 +54,5 @@ class Lines(Widget):
             if click.x in columns:
                 act((click.x - columns.start) / max(1, len(columns) - 1))
 
-    def render_line(self, y: int) -> Strip:
-        line = self._lines[y] if y < len(self._lines) else []
-        return (
-            Strip(line).adjust_cell_length(self.size.width, styles.PLAIN).apply_style(styles.PLAIN)
-        )
+    def line(self, y: int, columns: int) -> Line:
+        return self._lines[y] if y < len(self._lines) else []

@@ -8,23 +8,25 @@ from rich.segment import Segment
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.strip import Strip
-from textual.widget import Widget
 
 from jtrace.export.cells import pad, shorten, width
 from jtrace.tui import styles
+from jtrace.tui.drawing import Line
 from jtrace.tui.tables.table import Column, Row, Table, fit, flattened, matching
+from jtrace.tui.widgets.drawn import Drawn
 
 _WHEEL_ROWS = 3
 _FIRST_CHOICES = ("POWER", "CPU", "NOW")
 
 
 def _cell(text: str, column: Column) -> str:
+    if len(text) <= column.width and text.isascii() and text.isprintable():  # as nearly always
+        return (text.ljust if column.is_text else text.rjust)(column.width) + " "
     text = shorten(text, column.width, keep_end=text.startswith("/"))
     return pad(text, column.width, left=column.is_text) + " "
 
 
-class TableView(Widget, can_focus=True):
+class TableView(Drawn, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("less_than_sign,comma", "sort_by_next(-1)"),
         Binding("greater_than_sign,full_stop,f6", "sort_by_next(1)"),
@@ -96,7 +98,7 @@ class TableView(Widget, can_focus=True):
         self.rows, self._stems, self._shown = [], (), []
         if table.columns:
             self._shown = fit(table.columns, self.size.width, self._sort_column.heading)
-            self._sort_key = self._sort_column.value
+            self._sorted_by, _, self._sort_key, *_ = self._sort_column
             rows = matching(table.rows, self.filter) if self.filter else table.rows
             if table.is_tree:
                 branches = list(flattened(rows, self._in_order, self._is_folded))
@@ -213,7 +215,7 @@ class TableView(Widget, can_focus=True):
                 self.action_open()
 
     def _heading(self, column: Column) -> Segment:
-        if column.heading != self._sort_column.heading:
+        if column.heading != self._sorted_by:
             return Segment(
                 _cell(column.heading, column),
                 styles.HEADING if self.has_focus else styles.DIM + styles.HEADING,
@@ -223,11 +225,11 @@ class TableView(Widget, can_focus=True):
             _cell(heading, column), styles.SORTED_HEADING if self.has_focus else styles.HEADING
         )
 
-    def _row(self, index: int) -> list[Segment]:
+    def _row(self, index: int, columns: int) -> Line:
         row, stem = self.rows[index], self._stems[index] if self._stems else ""
         cells = [_cell(stem * c.is_name + c.text(row), c) for c in self._shown]
         if index == self.selected and self.has_focus:
-            return [Segment("".join(cells).ljust(self.size.width), styles.SELECTED)]
+            return [Segment("".join(cells).ljust(columns), styles.SELECTED)]
         if row.is_gone:
             return [Segment("".join(cells), styles.GONE)]
         for place, column in enumerate(self._shown):
@@ -237,17 +239,15 @@ class TableView(Widget, can_focus=True):
                 return [Segment(before, styles.PLAIN), phase, Segment(after, styles.PLAIN)]
         return [Segment("".join(cells), styles.PLAIN)]
 
-    def _remark(self, y: int) -> list[Segment]:
+    def _remark(self, y: int, columns: int) -> Line:
         words = "Nothing matches the filter." if self._table.rows else self._table.if_empty
-        lines = wrap(words, max(10, self.size.width - 2))
+        lines = wrap(words, max(10, columns - 2))
         return [Segment(f" {lines[y]}", styles.DIM)] if y < len(lines) else []
 
-    def render_line(self, y: int) -> Strip:
-        index = self._top + y - 1
+    def line(self, y: int, columns: int) -> Line:
         if not y:
-            segments = list(map(self._heading, self._shown))
-        elif self.rows:
-            segments = self._row(index) if index < len(self.rows) else []
-        else:
-            segments = self._remark(y - 1)
-        return Strip(segments).adjust_cell_length(self.size.width, styles.PLAIN)
+            return list(map(self._heading, self._shown))
+        if not self.rows:
+            return self._remark(y - 1, columns)
+        index = self._top + y - 1
+        return self._row(index, columns) if index < len(self.rows) else []
