@@ -1,13 +1,17 @@
 """What a trace found. Unknown figures are None."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from jtrace.model.gpus import GpuRow, PhaseGpu
 from jtrace.model.history_rows import Stretch
 from jtrace.model.meters import MeterRow, Slot
 from jtrace.model.series import Level
 from jtrace.model.settings import Host
+from jtrace.model.stacks import Sampling, StackRow
+
+if TYPE_CHECKING:
+    from jtrace.model.functions import FunctionRow
 
 _TICKS_TO_RESOLVE = 10
 
@@ -146,6 +150,16 @@ class Report(NamedTuple):
     """When each phase ran, counted from the start."""
     gpus: tuple[GpuRow, ...] = ()
     history: tuple[Stretch, ...] = ()
+    sampling: Sampling | None = None
+    stacks: tuple[StackRow, ...] = ()
+    """Those of a phase add up to its CPU time and energy."""
+
+    @property
+    def functions(self) -> "tuple[FunctionRow, ...]":
+        """Summed from the stacks at each use, so that a live trace never pays for it."""
+        from jtrace.model.functions import hot_functions
+
+        return hot_functions(self.stacks)
 
     @property
     def is_estimated(self) -> bool:

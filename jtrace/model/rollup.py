@@ -69,6 +69,11 @@ class Rollup:
         self._meters = MeterTable()
         self._conditions = Conditions()
         self._lost = Counter(dict.fromkeys(_LOSS_NOTES, 0))
+        self._stacks = None
+        if setup.sampling:
+            from jtrace.model.stack_table import StackTable  # on use: start-up has no time to spare
+
+            self._stacks = StackTable(setup.sampling)
         self._notes = dict.fromkeys(setup.notes)
         self._start_ns: int | None = None
         self._end_ns = 0
@@ -107,7 +112,9 @@ class Rollup:
         self._history.add(window, attribution, sum(window.accounts.column(CPU)))
         for charges in attribution.charges:
             self._folder.add(charges)
-        if self._folder.is_full:
+        if self._stacks:
+            self._stacks.add_samples(window.samples)
+        if self._folder.is_full or (self._stacks and self._stacks.is_full):
             self.fold()
 
     def fold(self) -> None:
@@ -119,7 +126,11 @@ class Rollup:
             self._zones.add(owner.zone, tally)
             self._processes.add(owner, tally, rss_bytes)
             self._cgroup(owner.cgroup).add(tally)
+            if self._stacks:
+                self._stacks.add_usage(owner, tally)
         self._processes.trim()
+        if self._stacks:
+            self._stacks.trim()
 
     def _add_gpus(self, window: Window, attribution: Attribution) -> None:
         slices = [piece for piece in attribution.gpu_slices if not piece.warm_up]
@@ -177,7 +188,7 @@ class Rollup:
         cgroups = sorted(self._cgroups.items(), key=lambda item: item[1].cpu_ns, reverse=True)
         phases, timeline = self._phases.rows(basis), self._timeline.slots(start_ns)
         meters = self._meters.rows((self._end_ns - start_ns) / 1e9, phases, timeline)
-        return Report(
+        report = Report(
             backend=self._setup.backend,
             host=self._setup.host,
             started_at_s=(start_ns + self._setup.unix_offset_ns) / 1e9,
@@ -202,3 +213,4 @@ class Rollup:
             gpus=self._gpus.rows(),
             history=self._history.stretches(basis, start_ns),
         )
+        return self._stacks.complete(report, basis) if self._stacks else report

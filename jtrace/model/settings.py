@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from jtrace.model.estimate import PowerModel
 from jtrace.model.gpus import Gpu
 from jtrace.model.meters import WallMeter
+from jtrace.model.stacks import Sampling, StackOptions
 
 EnergyMode = Literal["auto", "measured", "off"]
 ZoneMode = Literal["never", "always", "on demand"]
@@ -84,6 +85,7 @@ class Settings(NamedTuple):
     """Indexes and UUIDs, or "all" alone. None takes those that the target can see."""
     gpu_sources: Mapping[str, float | None] = {"nvml": None, "amdsmi": None}
     """Whose GPUs to look for, and the seconds between readings if not the default."""
+    stacks: StackOptions | None = None
 
 
 class Scope(NamedTuple):
@@ -142,3 +144,4 @@ class Setup(NamedTuple):
     """Of the process that all the others descend from, if the target has one."""
     target_kind: TargetKind = "launched"
     zones: ZoneMode = "always"
+    sampling: Sampling | None = None

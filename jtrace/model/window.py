@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jtrace.model.accounts import Accounts, Usage
 from jtrace.model.gpus import GpuReading
 from jtrace.model.meters import MeterReadings
+from jtrace.model.stacks import Sample
 
 START_PHASE = "(start)"
 UNKNOWN = "(unknown)"
@@ -104,6 +105,8 @@ class Window(NamedTuple):
     opened_id: int = 0
     threads: tuple[Thread, ...] = ()
     """The living threads of the process that a view had open."""
+    samples: tuple[Sample, ...] = ()
+    """Those that were named in time. The rest come with a later window."""
 
     @property
     def duration_ns(self) -> int:
