@@ -31,6 +31,7 @@ def compile_native_files(destination: Path, machine: str) -> None:
     library = [*ZIG_CC, "-target", f"{machine}-linux-none", *LIBRARY_FLAGS, *NO_LIBC]
     jobs = [
         (bpf, "jtrace/ebpf/ledger.bpf.c", ".o"),
+        (bpf, "jtrace/ebpf/stacks.bpf.c", ".o"),
         (library, "jtrace/markers/hold.c", ".so"),
         (library, "jtrace/markers/probes.c", ".abi3.so"),
         ([*library, *FRAME_POINTERS], "jtrace/markers/trial.c", ".so"),

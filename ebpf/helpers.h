@@ -38,8 +38,10 @@ static long (*const bpf_map_update_elem)(void *map, const void *key, const void 
 static long (*const bpf_map_delete_elem)(void *map, const void *key) = (void *)3;
 static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
 static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
+static u64 (*const bpf_get_current_uid_gid)(void) = (void *)15;
 static u64 (*const bpf_perf_event_read)(void *map, u64 index) = (void *)22;
 static long (*const bpf_perf_event_read_value)(void *map, u64 index, void *out, u32 size) = (void *)55;
+static long (*const bpf_get_stack)(void *context, void *out, u32 size, u64 flags) = (void *)67;
 static long (*const bpf_probe_read_user)(void *out, u32 size, u64 address) = (void *)112;
 static long (*const bpf_probe_read_kernel)(void *out, u32 size, const void *address) = (void *)113;
 static long (*const bpf_probe_read_user_str)(void *out, u32 size, u64 address) = (void *)114;

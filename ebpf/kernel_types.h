@@ -66,6 +66,8 @@ struct task_struct {
 	unsigned long nvcsw;
 	unsigned long nivcsw;
 	u64 start_time;
+	u64 start_boottime;
+	u64 self_exec_id;
 	unsigned long min_flt;
 	unsigned long maj_flt;
 	char comm[COMM_BYTES];

@@ -5,7 +5,7 @@ import select
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from jtrace.collect.bpf.collector import BpfCollector
 from jtrace.collect.protocol import Collector
@@ -27,6 +27,9 @@ from jtrace.sensors.protocol import EnergySensor
 from jtrace.sensors.ticks import Readings, read_at_tick
 from jtrace.target.protocol import Target
 from jtrace.target.user import invoking_user
+
+if TYPE_CHECKING:
+    from jtrace.collect.stacks.collector import StackCollector
 
 # The kernel's accounts are emptied at least this often, whatever the interval.
 _LONGEST_WINDOW_S = 1.0
@@ -84,6 +87,9 @@ def _from_the_start(window: Window) -> Window:
         spans=tuple(
             s._replace(phase=START_PHASE) if s.phase == UNKNOWN else s for s in window.spans
         ),
+        samples=tuple(
+            s._replace(phase=START_PHASE) if s.phase == UNKNOWN else s for s in window.samples
+        ),
     )
 
 
@@ -104,6 +110,7 @@ class Tracer:
         else:
             self._collector = collector = BpfCollector(settings, target)
             self.setup = _with_counters(self.setup, settings, collector)
+        self._stacks: StackCollector | None = None
         self._gauges = GaugeSet(settings, target.scope)
         self._meters = MeterSet(settings, invoking_user(os.environ))
         self._interval_ns = round(settings.interval_s * 1e9)
@@ -114,11 +121,26 @@ class Tracer:
         self._longest_window_ns = _longest_window_ns(settings, self._sensor)
         try:
             gpus, notes = self._gpus.open()
+            self._start_sampling()
         except JtraceError:
             self.close()
             raise
         self.setup = self.setup._replace(gpus=gpus, notes=(*self.setup.notes, *notes))
         self.attributor = Attributor(self.setup)
+
+    def _start_sampling(self) -> None:
+        if not (self._settings.stacks and isinstance(self._collector, BpfCollector)):
+            return
+        from jtrace.collect.stacks.collector import StackCollector
+
+        self._stacks = StackCollector(
+            self._settings.stacks,
+            self._collector,
+            invoking_user(os.environ),
+            measures_energy=self._sensor is not None,
+        )
+        notes = (*self.setup.notes, *self._stacks.notes)
+        self.setup = self.setup._replace(sampling=self._stacks.sampling, notes=notes)
 
     def _describe(self) -> Setup:
         cpus = topology.read_topology(self._settings.sysfs)
@@ -154,6 +176,8 @@ class Tracer:
         if readings is None:
             readings = self._sensor.read(self._end_ns) if self._sensor else ()
         window = self._collector.collect(self._end_ns, is_last=is_last)
+        if self._stacks and not warm_up:
+            window = self._stacks.complete(window, ends_interval=ends_interval, is_last=is_last)
         if self._renames_initial_phase:
             window = _from_the_start(window)
         self._gauges.follow(window.accounts.owners)
@@ -290,6 +314,8 @@ class Tracer:
                 time.sleep(0.0002)
 
     def close(self) -> None:
+        if self._stacks:
+            self._stacks.close()
         self._gpus.close()
         self._meters.close()
         self._gauges.close()

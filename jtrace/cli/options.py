@@ -9,9 +9,16 @@ from jtrace.cli.meter_options import add_meter_options, with_meter_flags
 from jtrace.cli.probe_options import add_probe_option, with_probes
 from jtrace.cli.split_options import SPLIT_KEYS, add_split_options, split_flags
 from jtrace.errors import UsageError
-from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
+from jtrace.model.settings import DEFAULT_FREQUENCY_HZ, MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
 from jtrace.target.user import User, invoking_user
-from jtrace.workflows.config import Config, parse_config, parse_events, settings_of, sysfs_root
+from jtrace.workflows.config import (
+    STACK_KEYS,
+    Config,
+    parse_config,
+    parse_events,
+    settings_of,
+    sysfs_root,
+)
 
 MAX_DURATION_S = 1e9
 
@@ -103,7 +110,50 @@ def add_trace_options(
     parser.add_argument(
         "--config", metavar="FILE", help="read settings from a TOML file; -D overrides it"
     )
+    _add_stack_options(parser)
     add_meter_options(parser)
+
+
+def _add_stack_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("stacks (each of these implies --stacks)")
+    group.add_argument(
+        "--stacks", action="store_true", help="sample stacks, for hot functions and flame graphs"
+    )
+    group.add_argument(
+        "--frequency",
+        metavar="HZ",
+        help=f"samples a second on each CPU, for each event (default: {DEFAULT_FREQUENCY_HZ})",
+    )
+    group.add_argument(
+        "--stack-event",
+        metavar="EVENT,...",
+        action="append",
+        help="sample these too, beside cycles or else the CPU clock",
+    )
+    group.add_argument(
+        "--archive",
+        metavar="DIR",
+        nargs="?",
+        const=True,
+        help="keep the sampled programs and libraries by build id (default: beside -o's file)",
+    )
+
+
+def _stack_flags(arguments: argparse.Namespace) -> Config:
+    archive = arguments.archive
+    if archive is True:
+        if not getattr(arguments, "output", None):
+            raise UsageError("--archive has no folder", "name one, or add -o FILE.jtrace")
+        archive = f"{arguments.output}.archive"
+    config: Config = {"stacks": True} if arguments.stacks else {}
+    for flag, key, value in (
+        ("--frequency", "frequency", arguments.frequency),
+        ("--stack-event", "stack_events", arguments.stack_event),
+        ("--archive", "archive", archive),
+    ):
+        if value is not None:
+            config |= parse_config({key: value, "stacks": True}, flag)
+    return config
 
 
 def sysfs_from(arguments: argparse.Namespace) -> str:
@@ -129,7 +179,7 @@ def _config_from(arguments: argparse.Namespace) -> Config:
     if arguments.gpus is not None:
         config |= parse_config({"gpus": arguments.gpus}, "--gpus")
     flags = {key: getattr(arguments, key, None) for key in ("backend", "energy", "interval")}
-    config |= split_flags(arguments)
+    config |= split_flags(arguments) | _stack_flags(arguments)
     flags["sysfs"] = arguments.sysfs or None
     flags["events"] = None if arguments.event is None else parse_events(arguments.event)
     return config | {key: value for key, value in flags.items() if value is not None}
@@ -138,7 +188,8 @@ def _config_from(arguments: argparse.Namespace) -> Config:
 def _fill_in_flags(arguments: argparse.Namespace, config: Config) -> set[str]:
     """For the settings that commands read from their own flags. Returns the keys that it knew."""
     arguments.use_root = arguments.use_root or config.get("use_root", False)
-    heeded = {*_COMMON_KEYS, *SPLIT_KEYS, *(key for key in config if key.startswith("meter."))}
+    heeded = {*_COMMON_KEYS, *SPLIT_KEYS, *STACK_KEYS}
+    heeded.update(key for key in config if key.startswith("meter."))
     if hasattr(arguments, "no_hold"):
         arguments.no_hold = arguments.no_hold or not config.get("hold", True)
         heeded.add("hold")

@@ -2,16 +2,17 @@
 
 import argparse
 import math
+import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
 
 from jtrace.cli.options import MAX_DURATION_S, seconds_between
-from jtrace.cli.output import OutputFile, terminal_columns
+from jtrace.cli.output import OutputFile, say, terminal_columns
 from jtrace.cli.split_options import add_split_options, split_changes
 from jtrace.cli.time_range import add_range_options, seconds_into
-from jtrace.errors import UsageError
-from jtrace.export.formats import FORMATS
+from jtrace.errors import JtraceError, UsageError
+from jtrace.export.formats import FORMATS, STACK_FORMATS
 from jtrace.model.report import Report
 from jtrace.model.text import decode_path
 from jtrace.sensors.meter_log.cells import LogOptions
@@ -22,6 +23,7 @@ EXAMPLES = """\
 examples:
   jtrace report run.jtrace
   jtrace report run.jtrace --format html > run.html
+  jtrace report run.jtrace --format folded --weight energy --phase load
   jtrace report night.jtrace --from 02:00 --to 02:30 --idle-watts 11.5
   jtrace report run.json --meter-log plug.csv --meter-timezone local --format json"""
 
@@ -31,8 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "file", metavar="FILE", help="what -o or --json wrote (- is JSON on standard input)"
     )
     parser.add_argument(
-        "--format", choices=("table", "json", *FORMATS), default="table", help="(default: table)"
+        "--format",
+        choices=("table", "json", *FORMATS, *STACK_FORMATS),
+        default="table",
+        help="(default: table)",
     )
+    stacks = parser.add_argument_group(f"stacks, for {', '.join(STACK_FORMATS)}")
+    stacks.add_argument("--weight", metavar="WEIGHT", help="cpu, energy or a sampled event")
+    stacks.add_argument("--phase", metavar="NAME", help="only this phase's stacks")
     add_range_options(parser.add_argument_group("a part of a recording"))
     add_split_options(parser)
     log = parser.add_argument_group("a wall meter's log")
@@ -108,6 +116,35 @@ def _log_options(arguments: argparse.Namespace) -> LogOptions:
     )
 
 
+def _check_stack_options(arguments: argparse.Namespace) -> None:
+    for key in ("weight", "phase"):
+        if getattr(arguments, key) is not None and arguments.format not in STACK_FORMATS:
+            raise UsageError(
+                f"--{key} applies to stacks", f"add --format {'|'.join(STACK_FORMATS)}"
+            )
+    if arguments.format == "pprof" and os.isatty(1):
+        raise UsageError("pprof's format is not text", "redirect it: > profile.pb.gz")
+
+
+def _write_stacks(report: Report, subject: str, arguments: argparse.Namespace) -> None:
+    from jtrace.export.stack_choice import choose_stacks
+
+    phase = arguments.phase and decode_path(arguments.phase)
+    choice = choose_stacks(report, arguments.weight, phase)
+    data = STACK_FORMATS[arguments.format](choice, subject)
+    # These formats have no place, or no visible one, for what the reader must know.
+    say("".join(f"{line}\n" for line in choice.remarks()))
+    try:
+        with open(1, "wb", closefd=False) as output:
+            output.write(data)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise JtraceError(
+            f"cannot write the stacks ({error.strerror})", "send them to a file that has room"
+        ) from error
+
+
 def execute(arguments: argparse.Namespace) -> int:
     import json
 
@@ -117,6 +154,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from jtrace.workflows.stored_report import join_meter_log, open_report
 
     log_options = _log_options(arguments)
+    _check_stack_options(arguments)
     to_document: Callable[[Report], object] = to_dict
     if is_database(arguments.file):
         report, subject = _recorded(arguments)
@@ -126,6 +164,9 @@ def execute(arguments: argparse.Namespace) -> int:
         to_document = stored.document_with
     if arguments.meter_log is not None:
         report = join_meter_log(report, arguments.meter_log, log_options)
+    if arguments.format in STACK_FORMATS:
+        _write_stacks(report, subject, arguments)
+        return 0
     if arguments.format == "json":
         text = json.dumps(to_document(report), allow_nan=False) + "\n"
     elif arguments.format == "table":

@@ -36,6 +36,8 @@ def _table_rows(document: Mapping[str, Any], subject: str) -> Iterator[_Row]:
     for table, scope in _SCOPES.items():
         for row in flat_rows(document, table):
             yield {"scope": scope, "name": row.get("path"), **row}
+    for row in flat_rows(document, "functions") if "functions" in document else ():
+        yield {"scope": "function", **row}
 
 
 def _energy_rows(energy: Mapping[str, Any]) -> Iterator[_Row]:

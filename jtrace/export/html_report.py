@@ -7,7 +7,7 @@ from hashlib import sha256
 from importlib.resources import files
 
 from jtrace import __version__
-from jtrace.export.page import chart, overview, remarks, tables
+from jtrace.export.page import chart, flame, overview, remarks, tables
 from jtrace.export.page.markup import Markup, Section, tag
 from jtrace.export.table import summary_words
 from jtrace.model.report import Report
@@ -15,6 +15,7 @@ from jtrace.model.report import Report
 _SECTIONS: tuple[Callable[[Report], Iterable[Section]], ...] = (
     overview.sections,
     chart.sections,
+    flame.sections,
     tables.sections,
     remarks.sections,
 )

@@ -15,6 +15,7 @@ from jtrace.model.gpus import GpuRow
 from jtrace.model.history_rows import Stretch
 from jtrace.model.meters import MeterRow, Slot
 from jtrace.model.report import CgroupRow, Metrics, PhaseRow, ProcessRow, Report, ZoneRow
+from jtrace.model.stacks import MAX_FRAMES, Frame, StackRow
 
 _MAX_NUMBER = 1e24
 _MIN_STRETCH_S = 1e-10
@@ -61,6 +62,7 @@ def _report_fields(row: _Json) -> _Json:
         raise ValueError
     return {
         "started_at_s": started_at.timestamp(),
+        "stacks": [],
         "temperatures_c": {t["name"]: _level(t, "c") for t in row.get("temperatures", ())},
         "cpu_frequency_hz": (rate := row.get("cpu_frequency")) and _level(rate, "hz"),
     }
@@ -94,7 +96,7 @@ def _ns(seconds: float) -> int:
 
 @functools.cache
 def _field_types(kind: type) -> Mapping[str, object]:
-    return typing.get_type_hints(kind)
+    return typing.get_type_hints(kind, localns={"StackRow": StackRow})
 
 
 def _record(kind: Any, row: _Json, where: str) -> object:  # noqa: ANN401
@@ -139,6 +141,31 @@ def _typed(hint: object, value: object, where: str) -> object:
     elif _is_plain(hint, value):
         return value
     raise _DamagedError(f"{where} is {'missing' if value is None else 'not valid'}")
+
+
+def _stack_row(row: object, frames: Sequence[Frame], where: str) -> StackRow:
+    numbers = row.get("frames") if isinstance(row, dict) else None
+    if not (isinstance(row, dict) and isinstance(numbers, list) and 0 < len(numbers) <= MAX_FRAMES):
+        raise _DamagedError(f"{where} has no frames, or too many")
+    if not all(type(number) is int and 0 <= number < len(frames) for number in numbers):
+        raise _DamagedError(f"{where} has a frame that is not listed")
+    stack = _record(StackRow, row | {"frames": []}, where)
+    assert isinstance(stack, StackRow)
+    if min(stack.samples, stack.events, stack.cpu_s or 0, stack.energy_j or 0) < 0:
+        raise _DamagedError(f"{where} has a negative figure")
+    return stack._replace(frames=tuple(frames[number] for number in numbers))
+
+
+def _with_stacks(report: Report, document: _Json) -> Report:
+    """`functions` is not read: it follows from the stacks."""
+    if report.sampling is None:
+        return report
+    frames = _typed(tuple[Frame, ...], document.get("frames"), "report.frames")
+    assert isinstance(frames, tuple)
+    if not (isinstance(rows := document.get("stacks"), list) and report.sampling.events):
+        raise _DamagedError("it lacks its stacks, or their events")
+    stacks = (_stack_row(row, frames, f"report.stacks[{i}]") for i, row in enumerate(rows))
+    return report._replace(stacks=tuple(stacks))
 
 
 def _check_history(history: Sequence[Stretch]) -> None:
@@ -221,6 +248,7 @@ def read_report(data: bytes, name: str) -> StoredReport:
         report = _record(Report, document, "report")
         assert isinstance(report, Report)
         _check_agreement(report)
+        report = _with_stacks(report, document)
     except _DamagedError as error:
         raise JtraceError(f"{name!r} is damaged: {error}", _REMEDY) from None
     return StoredReport(report, document)

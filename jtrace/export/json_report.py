@@ -79,6 +79,10 @@ def to_dict(report: Report) -> Json:
     result = _to_dict(report)
     if report.energy and report.energy.carbon_g_per_kwh is not None:
         _add_carbon(result, report.energy)
+    if report.sampling:
+        from jtrace.export.stack_json import stack_keys  # on use: start-up has no time to spare
+
+        result |= stack_keys(report)
     return result
 
 

@@ -72,6 +72,7 @@ def render(report: Report, subject: str) -> str:
         sheets.zone_sheet(report, _MANY_ROWS),
         sheets.process_sheet(report, _FEW_ROWS),
         sheets.cgroup_sheet(report, _FEW_ROWS),
+        sheets.function_sheet(report, _FEW_ROWS),
         sheets.gpu_sheet(report),
         sheets.meter_sheet(report),
         sheets.device_sheet(report, _MANY_ROWS),

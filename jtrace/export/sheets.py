@@ -12,11 +12,13 @@ from jtrace.export.columns import (
     zone_cost_columns,
     zone_span_columns,
 )
+from jtrace.export.function_lines import function_columns, sampling_legend
 from jtrace.export.gpu_report import MARKS, METHODS, board_cell
 from jtrace.export.meter_lines import OVERLAP_WARNING, RESOLUTION_LEGEND, meter_cell
 from jtrace.export.row_sums import costliest, sum_metrics
 from jtrace.export.table import BRIEF_PHASE_LEGEND, has_marked_phases
 from jtrace.export.zone_tree import longest_zones, marker_cost_lines
+from jtrace.model.functions import FunctionRow
 from jtrace.model.gpus import GpuRow
 from jtrace.model.meters import MeterRow
 from jtrace.model.report import CgroupRow, PhaseRow, ProcessRow, Report
@@ -164,6 +166,19 @@ def zone_sheet(report: Report, limit: int | None = None) -> Sheet | None:
     if hidden := len(report.zones) - len(zones):
         legends.append(f"{hidden:,} shorter zones are left out.")
     return Sheet("Zones", _headings(columns), rows, (), legends + marker_cost_lines(report, zones))
+
+
+def function_sheet(report: Report, limit: int | None = None) -> Sheet | None:
+    if not (functions := report.functions):
+        return None
+    names: list[Column[FunctionRow]] = [
+        _names("Function", lambda function: function.name),
+        _names("Module", lambda function: function.module or None),
+    ]
+    sheet = _sheet("Hot functions", names + function_columns(report), functions[:limit])
+    hidden = len(functions) - len(sheet.rows)
+    legends = [sampling_legend(report), *[f"{hidden:,} functions are left out."] * bool(hidden)]
+    return sheet._replace(legends=legends)
 
 
 def _board_w(row: GpuRow) -> float | None:

@@ -105,6 +105,10 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
     if len(report.cgroups) > 1:
         cgroups = [_Row(cgroup.path, [], cgroup.metrics) for cgroup in report.cgroups]
         lines += _table(report, ["CGROUP"], cgroups, line_columns)
+    if report.stacks:
+        from jtrace.export.function_lines import function_lines  # on use, for start-up's sake
+
+        lines += function_lines(report, line_columns)
 
     if report.energy:
         lines += ["", *energy_lines(report.energy, report.wall_s), *gpu_carbon_lines(report)]

@@ -20,6 +20,7 @@ _LINK_CREATE = 28
 
 _TEST_RUN_ON_CPU = 1
 _ENTRIES_PER_BATCH = 128
+_ATTACH_PERF_EVENT = 41
 ATTACH_UPROBE_MULTI = 48
 
 Memory = ctypes.Array[ctypes.c_char]
@@ -119,6 +120,12 @@ def link_uprobes(
     request = struct.pack(
         "I4xI4x4QIIi4x", program_fd, ATTACH_UPROBE_MULTI, *addresses, len(points), at_return, pid
     )
+    return _call(_LINK_CREATE, _memory(request))
+
+
+def link_perf_event(program_fd: int, event_fd: int, cookie: int) -> int:
+    """Returns the descriptor of the link, which keeps the event open."""
+    request = struct.pack("III4xQ", program_fd, event_fd, _ATTACH_PERF_EVENT, cookie)
     return _call(_LINK_CREATE, _memory(request))
 
 

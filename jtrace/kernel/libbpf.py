@@ -26,6 +26,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bpf_object__find_map_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_object__find_program_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_map__fd": (c_int, c_void_p),
+    "bpf_map__reuse_fd": (c_int, c_void_p, c_int),
     "bpf_map__key_size": (c_uint32, c_void_p),
     "bpf_map__value_size": (c_uint32, c_void_p),
     "bpf_map__set_value_size": (c_int, c_void_p, c_uint32),
@@ -164,6 +165,10 @@ class BpfObject:
 
     def set_value_bytes(self, name: str, size: int) -> None:
         _call("bpf_map__set_value_size", self._map(name), size)
+
+    def share_map(self, name: str, fd: int) -> None:
+        """Another object's map takes the place of this one."""
+        _call("bpf_map__reuse_fd", self._map(name), fd)
 
     def load(self) -> None:
         _call("bpf_object__load", self._handle)

@@ -7,11 +7,11 @@ from jtrace.model.gpus import GpuRow, PhaseGpu
 from jtrace.model.history_rows import Stretch
 from jtrace.model.meters import MeterRow, Slot
 from jtrace.model.series import Level
-from jtrace.model.settings import Host
-from jtrace.model.stacks import Sampling, StackRow
+from jtrace.model.settings import Host, Sampling
 
 if TYPE_CHECKING:
     from jtrace.model.functions import FunctionRow
+    from jtrace.model.stacks import StackRow
 
 _TICKS_TO_RESOLVE = 10
 
@@ -151,7 +151,7 @@ class Report(NamedTuple):
     gpus: tuple[GpuRow, ...] = ()
     history: tuple[Stretch, ...] = ()
     sampling: Sampling | None = None
-    stacks: tuple[StackRow, ...] = ()
+    stacks: "tuple[StackRow, ...]" = ()
     """Those of a phase add up to its CPU time and energy."""
 
     @property

@@ -73,7 +73,7 @@ class Rollup:
         if setup.sampling:
             from jtrace.model.stack_table import StackTable  # on use: start-up has no time to spare
 
-            self._stacks = StackTable(setup.sampling)
+            self._stacks = StackTable(setup, setup.sampling)
         self._notes = dict.fromkeys(setup.notes)
         self._start_ns: int | None = None
         self._end_ns = 0

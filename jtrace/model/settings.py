@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 from jtrace.model.estimate import PowerModel
 from jtrace.model.gpus import Gpu
 from jtrace.model.meters import WallMeter
-from jtrace.model.stacks import Sampling, StackOptions
 
 EnergyMode = Literal["auto", "measured", "off"]
 ZoneMode = Literal["never", "always", "on demand"]
@@ -19,6 +18,8 @@ DEFAULT_SMT_WEIGHT = 0.575
 RAPL_TICK_S = 0.001
 MIN_INTERVAL_S = 0.01
 MAX_INTERVAL_S = 86_400.0
+DEFAULT_FREQUENCY_HZ = 999
+MAX_FREQUENCY_HZ = 10_000
 
 
 class UsdtZone(NamedTuple):
@@ -57,6 +58,21 @@ class SplitRules(NamedTuple):
     @property
     def knows_idle(self) -> bool:
         return self.options.idle_w is not None or bool(self.idle_w)
+
+
+class StackOptions(NamedTuple):
+    frequency_hz: int = DEFAULT_FREQUENCY_HZ
+    events: tuple[str, ...] = ()
+    archive: str | None = None
+    """A folder for copies of the sampled files."""
+    use_root: bool = False
+    """Whether those belong to root under sudo."""
+
+
+class Sampling(NamedTuple):
+    frequency_hz: int
+    events: tuple[str, ...]
+    """The first stands for time: CPU time and energy are spread by its samples."""
 
 
 class Settings(NamedTuple):

@@ -49,13 +49,14 @@ def stack_notes(rows: Sequence[StackRow]) -> Iterator[str]:
         )
     if found := _notable(Counter({JIT: nameless.pop(JIT, 0)}), samples):
         yield (
-            f"{found[0]} of the samples are in generated code that no perf map names. Run node with "
-            "--perf-basic-prof, or java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit."
+            f"{found[0]} of the samples are in generated code that no perf map names. Run node "
+            "with --perf-basic-prof, or java with -XX:+UnlockDiagnosticVMOptions "
+            "-XX:+DumpPerfMapAtExit."
         )
     if found := _notable(Counter({KERNEL: nameless.pop(KERNEL, 0)}), samples):
         yield (
             f"{found[0]} of the samples are in kernel code that /proc/kallsyms does not name. It "
-            "hides addresses while kernel.kptr_restrict is 2, and from a process without CAP_SYSLOG."
+            "hides addresses while kernel.kptr_restrict is 2, or without CAP_SYSLOG."
         )
     if found := _notable(nameless, samples):
         yield (

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Iterator
 from jtrace.model.accounts import OTHER, Owner
 from jtrace.model.attribute import share_out
 from jtrace.model.report import Report
+from jtrace.model.settings import Sampling, Setup
 from jtrace.model.stack_notes import LOSS_NOTES, stack_notes
-from jtrace.model.stacks import NOT_SAMPLED, RARE, Frame, Sample, Sampling, StackRow
+from jtrace.model.stacks import NOT_SAMPLED, RARE, Frame, StackRow
 from jtrace.model.tally import Basis, Tally
+from jtrace.model.window import Sample
 
 MAX_STACKS = 40_000
 MAX_OWN_GROUPS = 500
@@ -41,10 +43,11 @@ class _Group:
         self.samples[key[0], frames] += samples
         self.events[key[0], frames] += events
 
-    def rows(self, time_event: str, basis: Basis | None) -> Iterator[StackRow]:
+    def rows(self, time_event: str, setup: Setup, basis: Basis | None) -> Iterator[StackRow]:
         who = self.phase, self.name, self.pid
         timed = [key for key in self.samples if key[0] == time_event]
-        cpu_ns, energy_uj = self.tally.cpu_ns, self.tally.energy_uj(basis)
+        cpu_ns = self.tally.cpu_ns
+        energy_uj = round(1e6 * (self.tally.metrics(setup, basis).energy_j or 0))
         if not timed and (cpu_ns or energy_uj):
             timed = [(time_event, (NOT_SAMPLED,))]
         weights = [self.events[key] or 1 for key in timed]
@@ -58,7 +61,8 @@ class _Group:
 
 
 class StackTable:
-    def __init__(self, sampling: Sampling) -> None:
+    def __init__(self, setup: Setup, sampling: Sampling) -> None:
+        self._setup = setup
         self._sampling = sampling
         self._own: dict[tuple[str, int], _Group] = {}
         self._merged: dict[tuple[str, str], _Group] = {}
@@ -132,7 +136,8 @@ class StackTable:
         groups = sorted(
             self._groups(), key=lambda g: (-g.tally.cpu_ns, g.phase, g.name, g.pid or 0)
         )
-        rows = tuple(row for group in groups for row in group.rows(self._sampling.events[0], basis))
+        event = self._sampling.events[0]
+        rows = tuple(row for group in groups for row in group.rows(event, self._setup, basis))
         lost = {
             **dict.fromkeys(LOSS_NOTES, 0),
             **report.lost,

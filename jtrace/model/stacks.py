@@ -1,10 +1,9 @@
-"""Sampled stacks: as windows carry them, and as reports list them."""
+"""Sampled stacks: as reports list them."""
 
 from typing import NamedTuple
 
-DEFAULT_FREQUENCY_HZ = 999
-MAX_FREQUENCY_HZ = 10_000
-MAX_STACK_EVENTS = 8
+from jtrace.model.window import Frame as Frame
+
 MAX_FRAMES = 256
 
 KERNEL = "[kernel]"
@@ -12,13 +11,6 @@ JIT = "[jit]"
 
 CPU_WEIGHT = "cpu"
 ENERGY_WEIGHT = "energy"
-
-
-class Frame(NamedTuple):
-    name: str
-    """Anybody's text. Code that has no name is called after its module, in brackets."""
-    module: str = ""
-    """A file's name, KERNEL or JIT. Empty for a label, which is no code."""
 
 
 NOT_SAMPLED = Frame("(not sampled)")
@@ -31,34 +23,6 @@ UNMAPPED = Frame("(unknown)")
 
 def unnamed(module: str) -> Frame:
     return Frame(module if module.startswith("[") else f"[{module}]", module)
-
-
-class StackOptions(NamedTuple):
-    frequency_hz: int = DEFAULT_FREQUENCY_HZ
-    events: tuple[str, ...] = ()
-    archive: str | None = None
-    """A folder for copies of the sampled files."""
-
-
-class Sampling(NamedTuple):
-    frequency_hz: int
-    events: tuple[str, ...]
-    """The first stands for time: CPU time and energy are spread by its samples."""
-
-
-class Sample(NamedTuple):
-    """All samples of one stack that a window brings."""
-
-    process_id: int
-    pid: int | None
-    process: str
-    phase: str
-    event: str
-    frames: tuple[Frame, ...]
-    """From the root."""
-    samples: int
-    events: int
-    """How many the samples stand for. The CPU clock counts nanoseconds."""
 
 
 class StackRow(NamedTuple):

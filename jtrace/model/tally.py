@@ -32,9 +32,6 @@ class Tally:
     def cpu_ns(self) -> int:
         return self.sums[0]
 
-    def energy_uj(self, basis: Basis | None) -> int:
-        return self.sums[5 if basis == "measured" else 6] if basis else 0
-
     def add(self, other: "Tally") -> None:
         ours, theirs = self.sums, other.sums
         self.sums = [*map(add, ours, theirs), *ours[len(theirs) :], *theirs[len(ours) :]]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from jtrace.model.accounts import Accounts, Usage
 from jtrace.model.gpus import GpuReading
 from jtrace.model.meters import MeterReadings
-from jtrace.model.stacks import Sample
 
 START_PHASE = "(start)"
 UNKNOWN = "(unknown)"
@@ -73,6 +72,28 @@ class Gauge(NamedTuple):
 class Thread(NamedTuple):
     id: int
     name: str
+
+
+class Frame(NamedTuple):
+    name: str
+    """Anybody's text. Code that has no name is called after its module, in brackets."""
+    module: str = ""
+    """A file's name, "[kernel]" or "[jit]". Empty for a label, which is no code."""
+
+
+class Sample(NamedTuple):
+    """All samples of one stack that a window brings."""
+
+    process_id: int
+    pid: int | None
+    process: str
+    phase: str
+    event: str
+    frames: tuple[Frame, ...]
+    """From the root."""
+    samples: int
+    events: int
+    """How many the samples stand for. The CPU clock counts nanoseconds."""
 
 
 class Window(NamedTuple):

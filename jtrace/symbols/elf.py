@@ -83,11 +83,18 @@ class ElfFile:
             (s for s in self._sections if self._names.startswith(name, s.name_offset)), None
         )
 
-    def file_offset(self, address: int, *, in_code: bool = False) -> int | None:
+    def _load_segments(self) -> list[tuple[int, ...]]:
         if self._segments is None:
             table = self._read(*self._segment_table, limit=1 << 16)
             self._segments = [s for s in _SEGMENT.iter_unpack(table) if s[0] == _PT_LOAD]
-        for _, flags, offset, start, size in self._segments:
+        return self._segments
+
+    def code_segments(self) -> list[tuple[int, ...]]:
+        """The file offset, the address and the size of each."""
+        return [segment[2:] for segment in self._load_segments() if segment[1] & _PF_EXECUTE]
+
+    def file_offset(self, address: int, *, in_code: bool = False) -> int | None:
+        for _, flags, offset, start, size in self._load_segments():
             if start <= address < start + size and (flags & _PF_EXECUTE or not in_code):
                 return address - start + offset
         return None
@@ -118,6 +125,12 @@ class ElfFile:
             table = next((section for section in self._sections if section.type == kind), None)
             if table and table.link < len(self._sections) and not table.size % _SYMBOL.size:
                 yield table, self.contents(self._sections[table.link])
+
+    def symbol_table(self, *, dynamic: bool) -> tuple[bytes, bytes] | None:
+        """Its entries, and their names."""
+        for table, strings in self._symbol_tables(_SHT_DYNSYM if dynamic else _SHT_SYMTAB):
+            return self.contents(table), strings
+        return None
 
     def mentions_symbol(self, name: bytes, *, dynamic_only: bool = False) -> bool:
         kinds = (_SHT_DYNSYM,) if dynamic_only else (_SHT_DYNSYM, _SHT_SYMTAB)

@@ -8,11 +8,19 @@ from typing import Any
 
 from jtrace.errors import UsageError
 from jtrace.kernel.event_names import parse_event, split_event_list
-from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, SplitOptions
+from jtrace.model.settings import (
+    MAX_FREQUENCY_HZ,
+    MAX_INTERVAL_S,
+    MIN_INTERVAL_S,
+    Settings,
+    SplitOptions,
+    StackOptions,
+)
 from jtrace.target.token_scanner import compile_pattern
 from jtrace.workflows.meter_config import wall_meter_of
 
 SOURCES = ("rapl", "perf", "procfs", "cgroups", "nvml", "amdsmi")
+STACK_KEYS = ("stacks", "frequency", "stack_events", "archive")
 MIN_POLL_INTERVAL_S = 0.001
 
 Config = dict[str, Any]
@@ -93,7 +101,7 @@ def _events(value: object) -> tuple[str, ...]:
 
 def _path(value: object) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(path, str) or not path:
+    if not isinstance(path, str) or not path or "\0" in path:
         raise _RefusedError("the path of a folder")
     return path
 
@@ -161,12 +169,22 @@ def _baud(value: object) -> int:
     return value
 
 
+def _frequency(value: object) -> int:
+    if isinstance(value, str) and re.fullmatch(r"\d{1,9}", value):
+        value = int(value)
+    if type(value) is not int or not 0 < value <= MAX_FREQUENCY_HZ:
+        raise _RefusedError(f"a whole number of samples a second from 1 to {MAX_FREQUENCY_HZ}")
+    return value
+
+
 KEYS: Mapping[str, Callable[[object], object]] = {
+    "archive": _path,
     "backend": _one_of("auto", "bpf"),
     "calibration": _profile,
     "carbon": _amount(10_000, "grams per kWh"),
     "energy": _one_of("auto", "measured", "off"),
     "events": _events,
+    "frequency": _frequency,
     "gpus": _gpus,
     "hold": _boolean,
     "idle": _one_of("separate", "share"),
@@ -179,6 +197,8 @@ KEYS: Mapping[str, Callable[[object], object]] = {
     "meter.scale": _factor,
     "meter.serial": _secret_text("meter.serial"),
     "meter.url": _secret_text("meter.url"),
+    "stack_events": _events,
+    "stacks": _boolean,
     "sysfs": _path,
     "token_pattern": _pattern,
     "tokens": _boolean,
@@ -238,6 +258,18 @@ def sysfs_root(chosen: str | None) -> str:
     return os.path.abspath(sysfs)
 
 
+def _stack_options(config: Config) -> StackOptions | None:
+    """Any of their keys asks for stacks, unless `stacks` itself says no."""
+    if not config.get("stacks", any(key in config for key in STACK_KEYS)):
+        return None
+    return StackOptions(
+        config.get("frequency", StackOptions().frequency_hz),
+        config.get("stack_events", ()),
+        os.path.abspath(config["archive"]) if "archive" in config else None,
+        config.get("use_root", False),
+    )
+
+
 def settings_of(config: Config) -> Settings:
     defaults = Settings()
     return Settings(
@@ -253,4 +285,5 @@ def settings_of(config: Config) -> Settings:
         backend=config.get("backend", defaults.backend),
         wall_meter=wall_meter_of(config),
         gpus=config.get("gpus"),
+        stacks=_stack_options(config),
     )

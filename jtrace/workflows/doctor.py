@@ -14,7 +14,7 @@ from jtrace.kernel.bpf_features import BTF_PATH, probe_features, require_btf
 from jtrace.kernel.event_names import PMU_FOLDER
 from jtrace.model.estimate import choose_power_model
 from jtrace.model.meters import WallMeter
-from jtrace.model.settings import Domain, Scope, Settings
+from jtrace.model.settings import Domain, Scope, Settings, StackOptions
 from jtrace.sensors.cpu_energy import open_cpu_sensor
 from jtrace.store.calibration import load
 from jtrace.target.running import RunningProcess
@@ -85,6 +85,16 @@ def _counters() -> str:
     )
 
 
+def _stacks() -> str:
+    settings = Settings(events=(), energy="off", gpus=(), stacks=StackOptions())
+    with (
+        closing(RunningProcess(os.getpid())) as target,
+        closing(Tracer(settings, target)) as tracer,
+    ):
+        assert tracer.setup.sampling
+        return f"--stacks samples on {tracer.setup.sampling.events[0]}"
+
+
 def _storage_io() -> str:
     if not os.path.exists("/proc/self/io"):
         raise JtraceError(
@@ -149,6 +159,7 @@ def examine(sysfs: str, wall_meter: WallMeter | None = None) -> Iterator[Finding
         "tracing": _tracing,
         "phases": _phases,
         "counters": _counters,
+        "stacks": _stacks,
         "storage I/O": _storage_io,
         "cgroups": _cgroups,
         "energy": lambda: _energy(sysfs),

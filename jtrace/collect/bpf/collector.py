@@ -149,6 +149,16 @@ class BpfCollector:
                 self._ledger, self._phase_names, found, offsets, self._scope.pid, self._start_ns
             )
 
+    @property
+    def online_cpus(self) -> frozenset[int]:
+        return frozenset(self._online)
+
+    def map_fd(self, name: str) -> int:
+        return self._ledger.object.map(name).fd
+
+    def phase_name(self, phase: int) -> str:
+        return self._phase_names.name(phase)
+
     def set_focus(self, focus: Focus) -> None:
         """From the next window on."""
         self._focus = focus

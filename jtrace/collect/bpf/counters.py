@@ -18,12 +18,12 @@ class EventChoice(NamedTuple):
     """Each event that this machine cannot count, and why."""
 
 
-def _encoding_for(event: Event, cpu: int) -> Encoding | None:
+def encoding_for(event: Event, cpu: int) -> Encoding | None:
     return next((e for e in event.encodings if e.cpus is None or cpu in e.cpus), None)
 
 
 def _why_unavailable(event: Event, cpus: Sequence[int]) -> str | None:
-    first_cpus = {_encoding_for(event, cpu): cpu for cpu in reversed(cpus)}
+    first_cpus = {encoding_for(event, cpu): cpu for cpu in reversed(cpus)}
     for encoding, cpu in first_cpus.items():
         try:
             if encoding:
@@ -58,7 +58,7 @@ class CpuCounters:
         """Also after a CPU has been offline, which stops its counters for good."""
         for cpu in cpus:
             for index, event in enumerate(self._events):
-                if encoding := _encoding_for(event, cpu):
+                if encoding := encoding_for(event, cpu):
                     self._open(index * self._possible_cpus + cpu, event.name, encoding, cpu)
 
     def _open(self, slot: int, name: str, encoding: Encoding, cpu: int) -> None:

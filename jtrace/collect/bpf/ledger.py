@@ -65,8 +65,8 @@ def _marker_programs(features: BpfFeatures, counters: int) -> tuple[str, ...]:
     return ("on_marker_atomic", "before_marker") if counters else ("on_marker_sleepable",)
 
 
-def _compiled_programs() -> bytes:
-    path = os.path.join(os.path.dirname(ebpf.__file__), "ledger.bpf.o")
+def compiled_programs(name: str) -> bytes:
+    path = os.path.join(os.path.dirname(ebpf.__file__), f"{name}.bpf.o")
     try:
         with open(path, "rb") as file:
             return file.read()
@@ -74,7 +74,7 @@ def _compiled_programs() -> bytes:
         raise JtraceError(f"{path} was never built", "install jtrace with pip") from error
 
 
-def _refused(action: str, error: OSError) -> JtraceError:
+def refused(action: str, error: OSError) -> JtraceError:
     remedies = {
         errno.EPERM: "run jtrace as root, under sudo",
         errno.EMFILE: "raise the limit on open files (ulimit -n)",
@@ -98,7 +98,7 @@ class Ledger:
         self.opened_process, self.zones_for = 0, records.EVERY_PROCESS
         """Both take effect at the next flush."""
 
-        self.object = libbpf.BpfObject("jtrace", _compiled_programs())
+        self.object = libbpf.BpfObject("jtrace", compiled_programs("ledger"))
         cleanup.callback(self.object.close)
         wanted = _marker_programs(features, config.counters)
         self._marker_programs = [self.object.program(name) for name in wanted]
@@ -109,7 +109,7 @@ class Ledger:
         try:
             self.object.load()
         except OSError as error:
-            raise _refused("load", error) from error
+            raise refused("load", error) from error
 
         self._halves = self.object.map("accounts_0"), self.object.map("accounts_1")
         self._span_halves = self.object.map("zone_spans_0"), self.object.map("zone_spans_1")
@@ -126,7 +126,7 @@ class Ledger:
                 cleanup.callback(self.object.program(name).attach().close)
             self.object.program("census").iterate()
         except OSError as error:
-            raise _refused("attach", error) from error
+            raise refused("attach", error) from error
 
     def _configure(self, config: records.Config, marker_programs: Collection[str]) -> None:
         self.object.set_constants(bytes(config))

@@ -171,4 +171,4 @@ class Sheet {
   }
 }
 
-mount(".sheet", (host, data) => new Sheet(host, data));
+mount("section > .sheet", (host, data) => new Sheet(host, data));

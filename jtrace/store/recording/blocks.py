@@ -12,6 +12,7 @@ from typing import NamedTuple
 from jtrace.model.accounts import AMOUNT_BYTES, COLUMNS, FIRST_COUNTER, Accounts, Owner
 from jtrace.model.window import Window
 from jtrace.store.recording.plain import from_json, from_plain, to_json, to_plain
+from jtrace.store.recording.samples import PackedSamples, SampleBook, SampleWriter, unpack_samples
 
 MAX_BLOCK_BYTES = 64 * 2**20
 _MAX_ROWS = 100_000
@@ -23,7 +24,7 @@ _OWNER_COLUMN = "owner"
 
 class _Head(NamedTuple):
     window: Window
-    """Without its accounts."""
+    """Without its accounts and its samples."""
     rows: int = 0
     columns: tuple[str, ...] = ()
     column_bytes: tuple[int, ...] = ()
@@ -31,6 +32,7 @@ class _Head(NamedTuple):
     new_owners: tuple[Owner, ...] = ()
     forgets_owners: bool = False
     ends_interval: bool = False
+    samples: PackedSamples = PackedSamples()
 
 
 @functools.cache
@@ -79,6 +81,7 @@ class BlockWriter:
     def __init__(self, events: tuple[str, ...]) -> None:
         self._names = _column_names(events)
         self._numbers: dict[Owner, int] = {}
+        self._samples = SampleWriter()
 
     def block(self, window: Window, *, ends_interval: bool) -> bytes:
         accounts, known = window.accounts, self._numbers
@@ -93,13 +96,14 @@ class BlockWriter:
             columns[name] = _planes(accounts.packed, offset, AMOUNT_BYTES, row_bytes)
         columns = {name: planes for name, planes in columns.items() if planes}
         head = _Head(
-            window._replace(accounts=Accounts()),
+            window._replace(accounts=Accounts(), samples=()),
             len(accounts),
             tuple(columns),
             tuple(map(len, columns.values())),
             tuple(new),
             forgets,
             ends_interval,
+            self._samples.pack(window.samples),
         )
         planes = (plane for column in columns.values() for plane in column)
         return zlib.compress(b"".join([to_json(to_plain(head)), b"\n", *planes]))
@@ -112,6 +116,7 @@ class BlockReader:
         self._events = events
         self._width = FIRST_COUNTER + 3 * len(events)
         self._owners: tuple[Owner, ...] = ()
+        self._book = SampleBook()
 
     def _accounts(self, head: _Head, planes: bytes) -> Accounts:
         rows, row_bytes = head.rows, AMOUNT_BYTES * self._width
@@ -140,4 +145,6 @@ class BlockReader:
         if head.window.end_ns < head.window.start_ns:
             raise ValueError("its time runs backwards")
         self._owners = head.new_owners if head.forgets_owners else self._owners + head.new_owners
-        return head.window._replace(accounts=self._accounts(head, planes)), head.ends_interval
+        samples, self._book = unpack_samples(head.samples, self._book)
+        accounts = self._accounts(head, planes)
+        return head.window._replace(accounts=accounts, samples=samples), head.ends_interval

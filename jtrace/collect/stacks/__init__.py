@@ -1,0 +1,1 @@
+"""Sampled stacks. A process of its own names them, so that symbols never hold up the trace."""

@@ -1,0 +1,74 @@
+"""Copies of the sampled files by build id, laid out as debuggers look for them."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import BinaryIO
+
+from jtrace.errors import JtraceError
+from jtrace.kernel.path_handles import Handle
+from jtrace.model.text import decode_name, decode_path, printable
+from jtrace.symbols.debug_files import build_id_path
+from jtrace.target.user import User
+
+INDEX = "index.txt"
+
+
+class Archive:
+    """All is written with the owner's rights, and for the owner alone."""
+
+    def __init__(self, folder: str, owner: User | None, note: Callable[[str], None]) -> None:
+        self._folder = folder
+        self._owner = owner
+        self._note = note
+        try:
+            with self._writing(INDEX, "ab"):
+                pass
+        except OSError as error:
+            raise JtraceError(
+                f"cannot write to {folder!r} ({error.strerror})",
+                "choose a folder that you may write for --archive, or add --use-root",
+            ) from error
+
+    @contextmanager
+    def _writing(self, name: str, mode: str) -> Iterator[BinaryIO]:
+        path = os.path.join(self._folder, name)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+        with self._owner.acting_on_files() if self._owner else nullcontext():
+            os.makedirs(self._folder, 0o700, exist_ok=True)
+            os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+            if mode == "ab":
+                with open(os.open(path, flags | os.O_APPEND, 0o600), "ab") as file:
+                    yield file
+                return
+            partial = f"{path}.{os.urandom(4).hex()}"
+            try:
+                with open(os.open(partial, flags | os.O_EXCL, 0o600), "wb") as file:
+                    yield file
+                os.replace(partial, path)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(partial)
+
+    def _copy(self, handle: Handle, name: str) -> bool:
+        """Returns whether it was new."""
+        if os.path.exists(os.path.join(self._folder, name)):
+            return False
+        with handle.open() as source, self._writing(name, "wb") as copy:
+            shutil.copyfileobj(source, copy)
+        return True
+
+    def keep(self, path: bytes, build_id: str | None, file: Handle, debug: Handle | None) -> None:
+        name = printable(decode_name(path))
+        if build_id is None:
+            self._note(f"{name} is not archived: it has no build id. Link it with --build-id.")
+            return
+        try:
+            if self._copy(file, build_id_path(build_id)):
+                with self._writing(INDEX, "ab") as index:
+                    index.write(f"{build_id} {name}\n".encode())
+            if debug:
+                self._copy(debug, f"{build_id_path(build_id)}.debug")
+        except OSError as error:
+            self._note(f"{decode_path(self._folder)} lacks some files: {error.strerror}.")

@@ -1,0 +1,65 @@
+"""Choosing the events to sample."""
+
+import errno
+import os
+from collections.abc import Collection
+from typing import NamedTuple
+
+from jtrace.collect.bpf.counters import encoding_for
+from jtrace.errors import JtraceError, UsageError
+from jtrace.kernel.event_names import Event, parse_event
+from jtrace.kernel.sampling_events import open_sampler
+from jtrace.kernel.topology import read_text
+from jtrace.model.settings import StackOptions
+
+MAX_EVENTS = 8
+CLOCKS = ("cpu-clock", "task-clock")
+
+_TIME_EVENTS = ("cycles", "cpu-cycles", "ref-cycles", *CLOCKS)
+_RATE_LIMIT = "/proc/sys/kernel/perf_event_max_sample_rate"
+
+
+class SampledEvents(NamedTuple):
+    events: tuple[Event, ...]
+    """The one that stands for time comes first."""
+    notes: tuple[str, ...]
+
+
+def _why_not(event: Event, cpus: Collection[int], frequency_hz: int) -> str | None:
+    first_cpus = {encoding_for(event, cpu): cpu for cpu in sorted(cpus, reverse=True)}
+    for encoding, cpu in first_cpus.items():
+        try:
+            if encoding:
+                os.close(open_sampler(encoding, cpu, frequency_hz))
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP):
+                return "this machine cannot sample it (most VMs hide the PMU)"
+            return f"the kernel refused it ({error.strerror})"
+    return None if any(first_cpus) else "no online CPU has it"
+
+
+def _check_limits(options: StackOptions) -> None:
+    if len(set(options.events)) > MAX_EVENTS:
+        raise UsageError("too many events are to be sampled", f"ask for {MAX_EVENTS} at most")
+    limit_hz = int(read_text(_RATE_LIMIT) or options.frequency_hz)
+    if options.frequency_hz > limit_hz:
+        raise JtraceError(
+            f"{options.frequency_hz} Hz is above kernel.perf_event_max_sample_rate",
+            f"pass --frequency {limit_hz} or less",
+        )
+
+
+def choose_sampled_events(options: StackOptions, cpus: Collection[int]) -> SampledEvents:
+    _check_limits(options)
+    events = {name: parse_event(name) for name in (*options.events, "cycles", "cpu-clock")}
+    reasons = {name: _why_not(event, cpus, options.frequency_hz) for name, event in events.items()}
+    clock = next((name for name in events if name in _TIME_EVENTS and not reasons[name]), None)
+    if clock is None:
+        raise JtraceError(
+            f"the CPU clock cannot be sampled: {reasons['cpu-clock']}", "leave out --stacks"
+        )
+    asked = dict.fromkeys([clock, *options.events])
+    return SampledEvents(
+        tuple(events[name] for name in asked if not reasons[name]),
+        tuple(f"{name} is not sampled: {reasons[name]}." for name in asked if reasons[name]),
+    )
