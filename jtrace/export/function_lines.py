@@ -8,7 +8,8 @@ from jtrace.model.report import Report
 from jtrace.model.text import printable
 
 _MAX_ROWS = 15
-_MODULE_COLUMNS = 20
+_MODULE_COLUMNS = 16
+_WIDE_COLUMNS = 110
 
 
 def _event_column(event: str) -> Column[FunctionRow]:
@@ -56,6 +57,8 @@ def _sum(functions: tuple[FunctionRow, ...]) -> FunctionRow:
 def function_lines(report: Report, line_columns: int) -> list[str]:
     """With one row for the rest, so that the functions' own figures add up."""
     columns = function_columns(report)
+    if line_columns < _WIDE_COLUMNS:  # names need the room
+        columns = [column for column in columns if column.heading not in ("Self CPU", "Energy")]
     functions = tuple(f for f in report.functions if f.self_cpu_s or any(f.self_events.values()))
     cells = [["FUNCTION", "MODULE", *(column.terminal_heading for column in columns)]]
     cells += (

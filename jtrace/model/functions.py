@@ -52,5 +52,5 @@ def hot_functions(stacks: Iterable[StackRow], phase: str | None = None) -> tuple
             own_samples, own_s, own_j, own_counts = _sums(at_leaf.get(frame, []), events)
             energy_j = (joules, own_j) if has_energy else (None, None)
             times = samples, own_samples, cpu_s, own_s
-            functions.append(FunctionRow(*frame, *times, *energy_j, counts, own_counts))
+            functions.append(FunctionRow._make((*frame, *times, *energy_j, counts, own_counts)))
     return tuple(sorted(functions, key=lambda f: (-f.self_cpu_s, -f.cpu_s, f.name, f.module)))

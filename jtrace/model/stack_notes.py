@@ -8,6 +8,7 @@ from jtrace.model.stacks import CUT_SHORT, JIT, KERNEL, StackRow, unnamed
 _NOTABLE_SHARE = 0.1
 _NOTABLE_SAMPLES = 20
 _MODULES_NAMED = 3
+_PYTHON_INTERPRETER = "_PyEval_EvalFrameDefault"
 
 LOSS_NOTES = {
     "stack_samples": "The kernel had no room for some stacks; see (lost). Lower --frequency.",
@@ -29,6 +30,13 @@ def _notable(samples_by_module: Counter[str], samples: int) -> tuple[str, str] |
     return f"{affected / samples:.0%}", ", ".join(modules)
 
 
+def _lacks_python_names(rows: Sequence[StackRow], samples: int) -> bool:
+    in_interpreter = [row for row in rows if row.frames[-1].name == _PYTHON_INTERPRETER]
+    is_named = any(f.name.startswith("py::") for row in in_interpreter for f in row.frames)
+    modules = Counter({"": sum(row.samples for row in in_interpreter if row.cpu_s is not None)})
+    return not is_named and _notable(modules, samples) is not None
+
+
 def stack_notes(rows: Sequence[StackRow]) -> Iterator[str]:
     cut: Counter[str] = Counter()
     nameless: Counter[str] = Counter()
@@ -46,6 +54,11 @@ def stack_notes(rows: Sequence[StackRow]) -> Iterator[str]:
             f"Missing frame pointers cut {found[0]} of the stacks short, mostly in {found[1]}, so "
             "callers' figures are too low. Build with -fno-omit-frame-pointer (Rust: "
             "-C force-frame-pointers=yes; Java: -XX:+PreserveFramePointer)."
+        )
+    if _lacks_python_names(rows, samples):
+        yield (
+            "Python's own functions are missing from the stacks. They need Python 3.12 or later, "
+            "built with frame pointers and run with -X perf."
         )
     if found := _notable(Counter({JIT: nameless.pop(JIT, 0)}), samples):
         yield (

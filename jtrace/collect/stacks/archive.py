@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import BinaryIO
 
+from jtrace import markers
 from jtrace.errors import JtraceError
 from jtrace.kernel.path_handles import Handle
 from jtrace.model.text import decode_name, decode_path, printable
@@ -13,6 +14,7 @@ from jtrace.symbols.debug_files import build_id_path
 from jtrace.target.user import User
 
 INDEX = "index.txt"
+_OWN_LIBRARIES = os.fsencode(os.path.dirname(os.path.realpath(markers.__file__)))
 
 
 class Archive:
@@ -61,6 +63,8 @@ class Archive:
 
     def keep(self, path: bytes, build_id: str | None, file: Handle, debug: Handle | None) -> None:
         name = printable(decode_name(path))
+        if path.startswith(_OWN_LIBRARIES):
+            return
         if build_id is None:
             self._note(f"{name} is not archived: it has no build id. Link it with --build-id.")
             return

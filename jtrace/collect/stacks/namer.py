@@ -123,7 +123,7 @@ class Namer:
         if own and own.comes_at_exit:
             return LateFrame(own, address)
         # A forked child still runs code that its parent named.
-        maps = filter(None, (own, parent and parent.perf_map))
+        maps = filter(None, (own, parent.perf_map if parent else None))
         return _generated(next(filter(None, (each.name_at(address) for each in maps)), None))
 
     def _frame_in(self, space: AddressSpace, region: Region, address: int) -> Frame | LateFrame:

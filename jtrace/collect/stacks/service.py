@@ -136,11 +136,10 @@ def _limit_self() -> None:
     with suppress(OSError):  # it should not push the traced program aside when it wakes
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     with suppress(OSError, ValueError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2
-        )
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with suppress(OSError, ValueError):  # a crafted name can make a demangler ask for any amount
-        resource.setrlimit(resource.RLIMIT_DATA, [_MAX_MEMORY_BYTES] * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
 
 
 def _end_with_tracer(tracer: Connection) -> None:
