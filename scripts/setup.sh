@@ -44,6 +44,8 @@ if [ "$purpose" = test ]; then
 	has g++ || need g++ "jtrace.h is tested in C++"
 	has clang || need clang "and with clang"
 	has bpftrace || need bpftrace "another tracer must see jtrace's markers"
+	ls /usr/lib*/python3*/*-packages/bcc/libbcc.py >/dev/null 2>&1 ||
+		need python3-bpfcc "BCC, which compiles users' own probes"
 	has rustc || need rustc "compiles the Rust example"
 	has pgbench || ls /usr/lib/postgresql/*/bin/pgbench >/dev/null 2>&1 ||
 		need postgresql "a real server to trace (the package also starts one of its own, on loopback)"

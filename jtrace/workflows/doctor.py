@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jtrace.collect.bpf.cgroup_paths import CgroupPaths
 from jtrace.collect.bpf.counters import choose_events
+from jtrace.collect.probes.system_bcc import find_bcc
 from jtrace.energy_setup import stored_profile_path
 from jtrace.errors import JtraceError
 from jtrace.kernel import libbpf, topology
@@ -160,6 +161,7 @@ def examine(sysfs: str, wall_meter: WallMeter | None = None) -> Iterator[Finding
         "phases": _phases,
         "counters": _counters,
         "stacks": _stacks,
+        "own probes": lambda: f"BCC in {find_bcc()}",
         "storage I/O": _storage_io,
         "cgroups": _cgroups,
         "energy": lambda: _energy(sysfs),
