@@ -188,7 +188,7 @@ def _config_from(arguments: argparse.Namespace) -> Config:
 def _fill_in_flags(arguments: argparse.Namespace, config: Config) -> set[str]:
     """For the settings that commands read from their own flags. Returns the keys that it knew."""
     arguments.use_root = arguments.use_root or config.get("use_root", False)
-    heeded = {*_COMMON_KEYS, *SPLIT_KEYS, *STACK_KEYS}
+    heeded = {*_COMMON_KEYS, *SPLIT_KEYS, *STACK_KEYS, "probes"}
     heeded.update(key for key in config if key.startswith("meter."))
     if hasattr(arguments, "no_hold"):
         arguments.no_hold = arguments.no_hold or not config.get("hold", True)

@@ -16,4 +16,4 @@ def add_probe_option(parser: argparse.ArgumentParser) -> None:
 
 
 def with_probes(settings: Settings, arguments: argparse.Namespace) -> Settings:
-    return settings._replace(probes=(*settings.probes, *arguments.probe))
+    return settings._replace(probes=tuple(arguments.probe) or settings.probes)

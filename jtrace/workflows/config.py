@@ -113,6 +113,14 @@ def _profile(value: object) -> str:
     return path and os.path.abspath(path)
 
 
+def _probes(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    words = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
+    if not all(isinstance(word, str) and word and "\0" not in word for word in words):
+        raise _RefusedError('paths of C files or names of probes, such as ["syscalls"]')
+    return tuple(map(str, words))
+
+
 def _pattern(value: object) -> str:
     text = value.pattern if isinstance(value, re.Pattern) and value.flags == re.UNICODE else value
     if not isinstance(text, str) or not text:
@@ -197,6 +205,7 @@ KEYS: Mapping[str, Callable[[object], object]] = {
     "meter.scale": _factor,
     "meter.serial": _secret_text("meter.serial"),
     "meter.url": _secret_text("meter.url"),
+    "probes": _probes,
     "stack_events": _events,
     "stacks": _boolean,
     "sysfs": _path,
@@ -282,6 +291,7 @@ def settings_of(config: Config) -> Settings:
             *map(config.get, ("idle_watts", "calibration", "carbon")),
         ),
         zones=config.get("zones"),
+        probes=config.get("probes", ()),
         backend=config.get("backend", defaults.backend),
         wall_meter=wall_meter_of(config),
         gpus=config.get("gpus"),

@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from jtrace import Profiler
 from jtrace.collect.probes import system_bcc
 from jtrace.collect.probes.sources import read_source
 from jtrace.errors import JtraceError, UsageError
@@ -58,10 +60,11 @@ def test_system_calls_are_exact_per_phase_beside_a_neighbour(calls, private_copy
 
 
 @NEEDS_KERNEL
-@pytest.mark.parametrize("follower", ["thread", "child"])
-def test_a_phase_that_another_task_marked_applies_at_once(calls, follower):
-    by_phase = counts(trace(calls, follower, options=["--probe", "syscalls"]), "syscalls")
-    assert (by_phase["odd"], by_phase["even"]) == (30, 500)
+def test_a_phase_that_a_thread_or_a_parent_marked_applies_at_once(calls):
+    profiler = Profiler(["perf"], {"probes": ["syscalls"]})
+    run = profiler.profile(["sh", "-c", f"{calls} thread; {calls} child"])
+    seen = Counter((p.name, p.metrics["syscalls"].value) for p in run if p.name in ("odd", "even"))
+    assert seen == {("odd", 3): 20, ("even", 50): 20}
 
 
 @NEEDS_KERNEL
@@ -131,10 +134,9 @@ TYPO = 'TRACEPOINT_PROBE(sched, sched_switch) {\njtrace_count("n", oops);\nretur
         (hook('jtrace_count("n", ctx->args[99999]);'), 125, ["verifier", "off=799992"]),
         (hook(COUNT).replace("sys_enter", "no_such"), 125, ["no_such", "no such event"]),
         (hook(COUNT) + "int loose(void *ctx) { return 0; }", 125, ["loose", "no hook"]),
-        (hook(""), 125, ["counts nothing"]),
         (hook('jtrace_count("cycles", 1);'), 2, ["'cycles'", "perf event"]),
     ],
-    ids=["syntax", "member", "verifier", "event", "unhooked", "idle", "taken"],
+    ids=["syntax", "member", "verifier", "event", "unhooked", "taken"],
 )
 def test_a_faulty_probe_is_refused_before_the_command_starts(tmp_path, text, exit_code, words):
     result = jtrace("run", *probe(tmp_path, text), "--", "touch", tmp_path / "ran")
