@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -57,6 +57,7 @@ def trace_command(
     subject: str | None = None,
     recorder: "Recorder | None" = None,
     show: "Callable[[Feed], None] | None" = None,
+    streams: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Iterator[Report]:
     """Gives the report before the probes come off, which takes a moment."""
     with ExitStack() as cleanup:
@@ -66,7 +67,7 @@ def trace_command(
             from jtrace.workflows.spool import Spool
 
             spool = cleanup.enter_context(closing(Spool()))
-        with spool.in_place_of_terminal() if spool else nullcontext():
+        with spool.in_place_of_terminal() if spool else streams():
             target = LaunchedCommand(
                 command,
                 environment,
