@@ -20,6 +20,7 @@ _COMMANDS = (
     "attach",
     "top",
     "report",
+    "suite",
     "probes",
     "calibrate",
     "verify",
