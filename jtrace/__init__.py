@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from jtrace.api.report import Report
     from jtrace.api.results import Metric, Phase, Run, Source, Summary
     from jtrace.api.session import Session
+    from jtrace.api.suite import Suite
 
 __all__ = [
     "Activity",
@@ -53,6 +54,7 @@ __all__ = [
     "Session",
     "Software",
     "Source",
+    "Suite",
     "Summary",
     "TimestampCounter",
     "WallClock",
@@ -77,6 +79,7 @@ _API_MODULES = {
     "report": ("Report",),
     "results": ("Metric", "Phase", "Run", "Source", "Summary"),
     "session": ("Session",),
+    "suite": ("Suite",),
 }
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name

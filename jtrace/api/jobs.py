@@ -20,6 +20,7 @@ from jtrace.target.running import RunningCgroup, RunningProcess
 from jtrace.target.user import invoking_user
 from jtrace.tracer import Tracer
 from jtrace.workflows.run import trace_command
+from jtrace.workflows.suite.outcome import RunJob
 
 # The kernel's table of CPU times needs this long to move on every CPU.
 _SHORTEST_ACTIVITY_S = 0.03
@@ -116,6 +117,15 @@ def _run_activity(link: ClientLink, job: ActivityJob) -> None:
         link.send(log)
 
 
+def _run_for_suite(link: ClientLink, job: RunJob) -> None:
+    from jtrace.workflows.suite.traced_run import run
+
+    try:
+        link.send(run(job, link.fileno()))
+    except JtraceError as error:
+        link.send(error)  # as it is: the client may be the command line
+
+
 def _run(link: ClientLink) -> None:
     job = link.receive_job()
     if isinstance(job, CommandJob):
@@ -124,6 +134,8 @@ def _run(link: ClientLink) -> None:
         _run_session(link, job)
     elif isinstance(job, ActivityJob):
         _run_activity(link, job)
+    elif isinstance(job, RunJob):
+        _run_for_suite(link, job)
 
 
 def serve(socket_fd: int, client_pidfd: int) -> None:

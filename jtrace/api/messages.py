@@ -10,6 +10,7 @@ from typing import NamedTuple
 from jtrace.errors import JtraceError, LaunchError, UsageError
 from jtrace.model.report import Report
 from jtrace.model.settings import Settings, Setup
+from jtrace.workflows.suite.outcome import RunJob
 
 # After its job, a client sends only these. It ends the job by shutting its side of the socket.
 BEGIN = b"b"
@@ -38,7 +39,7 @@ class ActivityJob(NamedTuple):
     settings: Settings
 
 
-Job = CommandJob | SessionJob | ActivityJob
+Job = CommandJob | SessionJob | ActivityJob | RunJob
 
 
 class Ready(NamedTuple):

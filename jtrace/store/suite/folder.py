@@ -1,0 +1,193 @@
+"""The folder that a suite writes to, and the list of what it wrote there."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import stat
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import BinaryIO
+
+from jtrace.errors import JtraceError
+from jtrace.store.recording.file import FileOwner
+from jtrace.store.suite.stats import FILE_NAMES, Stats, merged, parse_stats, render_stats
+
+SUFFIXES = {"stacks": ".jtrace", "script": ".script.txt", "archive": ".tar.gz"}
+
+_LIST = ".jtrace-suite"
+"""The files of steps, each with its build."""
+_MAX_PART_BYTES = 100
+_MAX_READ_BYTES = 256 << 20
+
+
+def _file_name_part(name: str) -> str:
+    """No two names give the same. Only the start of a long one is kept, with its hash."""
+
+    def escape(match: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in match[0].encode())
+
+    part = re.sub(r"^[.-]|[^\w .,+=-]", escape, name)
+    if len(part.encode()) <= _MAX_PART_BYTES:
+        return part
+    start = part.encode()[: _MAX_PART_BYTES - 17].decode(errors="ignore")
+    return f"{start}~{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def file_name(build: str, executable: str, step: str) -> str:
+    return f"{_file_name_part(build)}@{_file_name_part(executable)}{SUFFIXES[step]}"
+
+
+class SuiteFolder:
+    """Works as `owner`, unless only root may write there; the files are the owner's either way."""
+
+    def __init__(self, path: str, owner: FileOwner | None) -> None:
+        self.path = os.path.abspath(path)
+        self._owner = self._acting_as = owner
+
+    @contextmanager
+    def _access(self, name: str = "") -> Iterator[None]:
+        try:
+            with self._acting_as.acting_on_files() if self._acting_as else nullcontext():
+                yield
+        except OSError as error:
+            raise JtraceError(
+                f"cannot use {os.path.join(self.path, name)!r} ({error.strerror})",
+                "choose a folder that has room and may be written",
+            ) from error
+
+    def _try_writing(self) -> None:
+        is_new = not os.path.lexists(self.path)
+        os.makedirs(self.path, exist_ok=True)
+        if is_new and self._owner and not self._acting_as:
+            os.chown(self.path, self._owner.uid, self._owner.gid, follow_symlinks=False)
+        with self._draft() as file:
+            os.unlink(file.name)
+
+    def prepare(self) -> None:
+        """Before anything runs, so that a bad path is refused early."""
+        if self._acting_as:
+            with self._access(), suppress(PermissionError):
+                return self._try_writing()
+            self._acting_as = None
+        with self._access():
+            return self._try_writing()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Against another suite. Some file systems have no locks."""
+        fd = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            with suppress(OSError):
+                fcntl.flock(fd, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(fd)
+
+    @contextmanager
+    def _draft(self) -> Iterator[BinaryIO]:
+        with open(os.path.join(self.path, f".{os.urandom(6).hex()}.draft"), "xb") as file:
+            try:
+                if self._owner and not self._acting_as:
+                    os.fchown(file.fileno(), self._owner.uid, self._owner.gid)
+                yield file
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(file.name)
+
+    def _replace(self, name: str, write: Callable[[BinaryIO], object]) -> None:
+        with self._draft() as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+            os.replace(file.name, os.path.join(self.path, name))
+
+    def _read(self, name: str) -> bytes:
+        try:
+            fd = os.open(os.path.join(self.path, name), os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        except FileNotFoundError:
+            return b""
+        with open(fd, "rb") as file:
+            status = os.fstat(fd)
+            if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_READ_BYTES:
+                raise OSError(0, f"it is not a regular file of up to {_MAX_READ_BYTES >> 20} MiB")
+            return file.read()
+
+    def _remove(self, name: str) -> int:
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(self.path, name))
+            return 1
+        return 0
+
+    def _stats(self, name: str) -> Stats | None:
+        return parse_stats(data, name) if (data := self._read(name)) else {}
+
+    def read_stats(self, name: str) -> Stats:
+        with self._access(name):
+            stats = self._stats(name)
+        if stats is None:
+            raise JtraceError(
+                f"{os.path.join(self.path, name)!r} does not hold a suite's statistics",
+                "move it away, or choose another folder",
+            )
+        return stats
+
+    def merge_stats(self, name: str, newer: Stats) -> None:
+        with self._access(name), self._locked():
+            older = self._stats(name)
+            if older is None:  # it has changed since it was checked, and the new figures must stay
+                kept = f"{name}.{os.urandom(3).hex()}.old"
+                os.rename(os.path.join(self.path, name), os.path.join(self.path, kept))
+            self._write_stats(name, merged(older or {}, newer))
+
+    def _write_stats(self, name: str, stats: Stats) -> None:
+        self._replace(name, lambda file: file.write(render_stats(stats, name)))
+
+    def _listed(self) -> dict[str, str]:
+        """Anyone may have changed the list, so only names that a suite could give count."""
+        with suppress(ValueError, AttributeError, RecursionError):
+            return {
+                name: build
+                for name, build in json.loads(self._read(_LIST)).items()
+                if re.fullmatch(r"[^/\0]+@[^/\0]+", name) and name.endswith((*SUFFIXES.values(),))
+            }
+        return {}
+
+    def _write_list(self, listed: dict[str, str]) -> None:
+        if listed:
+            self._replace(_LIST, lambda file: file.write(json.dumps(listed).encode()))
+        else:
+            self._remove(_LIST)
+
+    def claim(self, build: str, name: str) -> str:
+        """Lists a file that is about to be written, and gives its path."""
+        with self._access(_LIST), self._locked():
+            self._write_list(self._listed() | {name: build})
+        return os.path.join(self.path, name)
+
+    def write(self, build: str, name: str, write: Callable[[BinaryIO], object]) -> None:
+        self.claim(build, name)
+        with self._access(name):
+            self._replace(name, write)
+
+    def remove_files(self, is_unwanted: Callable[[str, str], bool]) -> int:
+        """Asks with the build and the name of each file of a step. Returns how many went."""
+        with self._access(), self._locked():
+            listed = self._listed()
+            unwanted = [name for name, build in listed.items() if is_unwanted(build, name)]
+            removed = sum(map(self._remove, unwanted))
+            self._write_list({name: listed[name] for name in listed.keys() - unwanted})
+        return removed
+
+    def remove_stats(self, builds: Collection[str]) -> int:
+        """Of these builds, or else of all. Returns how many files went."""
+        removed = 0
+        with self._access(), self._locked():
+            for name in FILE_NAMES.values():
+                stats = self._stats(name) or {}
+                if kept := {key: stats[key] for key in stats if builds and key not in builds}:
+                    self._write_stats(name, kept)
+                elif stats:
+                    removed += self._remove(name)
+        return removed

@@ -1,0 +1,46 @@
+"""A suite's statistics as JSON or YAML: {build: {executable: entry}}."""
+
+import json
+from typing import Any
+
+FORMAT = 1
+FILE_NAMES = {"json": "stats.json", "yaml": "stats.yaml"}
+
+Stats = dict[str, dict[str, dict[str, Any]]]
+
+
+def _is_yaml(name: str) -> bool:
+    return name.endswith((".yaml", ".yml"))
+
+
+def _load_yaml(data: bytes) -> object:
+    import yaml
+
+    try:
+        return yaml.safe_load(data)
+    except yaml.YAMLError as error:
+        raise ValueError from error
+
+
+def parse_stats(data: bytes, name: str) -> Stats | None:
+    """None if it is something else. Entries are not looked into, so those of any format stay."""
+    try:
+        stats = _load_yaml(data) if _is_yaml(name) else json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    if not (isinstance(stats, dict) and all(isinstance(build, dict) for build in stats.values())):
+        return None
+    entries = (entry for build in stats.values() for entry in build.values())
+    return stats if all(isinstance(e, dict) and "format" in e for e in entries) else None
+
+
+def render_stats(stats: Stats, name: str) -> bytes:
+    if not _is_yaml(name):
+        return json.dumps(stats, indent=1, ensure_ascii=False).encode() + b"\n"
+    import yaml
+
+    return yaml.safe_dump(stats, sort_keys=False, allow_unicode=True, encoding="utf-8")
+
+
+def merged(older: Stats, newer: Stats) -> Stats:
+    return older | {build: older.get(build, {}) | entries for build, entries in newer.items()}

@@ -1,0 +1,1 @@
+"""Profiling every executable of several builds."""
