@@ -1,12 +1,13 @@
 """`Suite`: every executable of a build, step by step."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from jtrace.api.messages import Failed
 from jtrace.api.suite_runs import run_in_worker
 from jtrace.errors import JtraceError, UsageError
+from jtrace.model.settings import StackOptions
 from jtrace.store.suite.folder import SuiteFolder, file_name
 from jtrace.store.suite.stats import FILE_NAMES
 from jtrace.target.user import invoking_user
@@ -57,7 +58,9 @@ class Suite:
         config = parse_config({} if define is None else define, "define")
         user = None if config.get("use_root") else invoking_user(os.environ)
         timeout_s = plan.as_timeout_s(timeout_s, "timeout_s")
-        self._conditions = Conditions(settings_of(config), user, repeat, timeout_s)
+        self._conditions = Conditions(
+            plan.checked_settings(settings_of(config)), user, repeat, timeout_s
+        )
         self._build = plan.build_of(build_dir, name)
         self._executables = None
         if executables is not None:
@@ -65,6 +68,7 @@ class Suite:
             self._executables = plan.executables_of([executables] if is_one else list(executables))
         self._folder = SuiteFolder(plan.as_text(output_dir, "output_dir"), user)
         self._profiling = Profiling(self._folder, _run, progress or (lambda _: None))
+        self._pair_by_recording: dict[str, Pair] = {}
 
     @property
     def executables(self) -> list[str]:
@@ -93,12 +97,19 @@ class Suite:
         pairs: list[Pair],
         steps: Collection[str],
         working_directory: _Path | None,
-        events: Iterable[str] | None = None,
+        events: Sequence[str] | None = None,
     ) -> list[str]:
         conditions = self._conditions
+        self._pair_by_recording |= {file_name(*pair.names, "stacks"): pair for pair in pairs}
         if working_directory:
             cwd = plan.as_folder(working_directory, "working_directory")
             conditions = conditions._replace(cwd=cwd)
+        if events:
+            names = parse_config({"stack_events": events}, "events")["stack_events"]
+            options = (conditions.settings.stacks or StackOptions())._replace(events=names)
+            conditions = conditions._replace(settings=conditions.settings._replace(stacks=options))
+        if "stacks" in steps:
+            self._folder.prepare()
         return [pair.executable.name for pair in self._profiling.profile(pairs, steps, conditions)]
 
     def profile_all(
@@ -108,7 +119,7 @@ class Suite:
         execution_time: bool = True,
         stat_collect: bool = True,
         record_collect: bool = True,
-        events: Iterable[str] | None = None,
+        events: Sequence[str] | None = None,
     ) -> list[str]:
         """Starts each executable's figures afresh. Returns those that passed every step.
 
@@ -142,8 +153,33 @@ class Suite:
         """Counts the events of `perf stat -ddd` that this machine has, or those in `define`."""
         return bool(self._take([self._pair(executable)], ["counters"], working_directory))
 
+    def perf_record_collect(
+        self,
+        executable: _Path,
+        working_directory: _Path | None = None,
+        events: Sequence[str] | None = None,
+    ) -> bool:
+        """Samples stacks into a recording, and archives the files that were sampled.
+
+        It samples on cycles or else the CPU clock, and on `events`: by default, cache misses and
+        branch misses, where the machine has them.
+        """
+        pairs = [self._pair(executable)]
+        return bool(self._take(pairs, ["stacks", "archive"], working_directory, events))
+
+    def perf_script(self, executable: _Path, working_directory: _Path | None = None) -> bool:
+        """Writes a recording's stacks as text. It takes the executable, or its recording's path.
+
+        Nothing runs, so `working_directory` makes no difference.
+        """
+        name = os.path.basename(plan.as_text(executable, "the executable"))
+        pair = self._pair_by_recording.get(name) or self._pair(executable)
+        return bool(self._take([pair], ["script"], None))
+
     def _path(self, executable: _Path, step: str) -> str:
-        return os.path.join(self._folder.path, file_name(*self._pair(executable).names, step))
+        pair = self._pair(executable)
+        self._pair_by_recording[file_name(*pair.names, "stacks")] = pair
+        return self._folder.path_of(*pair.names, step)
 
     def get_record_filename(self, executable: _Path) -> str:
         """The path of its recording, for `jtrace report` and `jtrace compare`."""
@@ -177,4 +213,7 @@ class Suite:
 
     def cleanup(self) -> None:
         """Removes the recordings, scripts and archives that this suite wrote. Statistics stay."""
-        self._profiling.remove_files()
+        if (claimed := self._folder.claimed) and os.path.isdir(self._folder.path):
+            self._folder.remove_files(lambda _, name: name in claimed)
+        claimed.clear()
+        self._profiling.forget_files()

@@ -160,6 +160,8 @@ def _profile(
     from jtrace.workflows.suite.steps import Profiling
 
     steps = set(arguments.steps or plan.STEPS) - set(arguments.skip or ())
+    if "stacks" in (arguments.skip or ()):
+        steps -= {"script", "archive"}
     if not steps:
         raise UsageError("no step is left", "skip fewer")
     if arguments.repeat > plan.MAX_REPEAT:
@@ -182,16 +184,15 @@ def _profile(
             if stats := profiling.stats():
                 _deliver(stats, folder, name, copy)
     if failed:
-        raise JtraceError(
-            f"{failed} of {len(pairs)} executables failed",
-            f"see their error and output in {os.path.join(arguments.output, name)}",
-        )
+        where = f", and their output in {os.path.join(arguments.output, name)}" * bool(stats)
+        raise JtraceError(f"{failed} of {len(pairs)} executables failed", f"see why above{where}")
 
 
 def execute(arguments: argparse.Namespace) -> int:
     from jtrace.store.suite.folder import SuiteFolder
 
-    settings, user = options.settings_from(arguments), options.user_from(arguments)
+    settings = plan.checked_settings(options.settings_from(arguments))
+    user = options.user_from(arguments)
     cwd = None if arguments.cwd is None else plan.as_folder(arguments.cwd, "--cwd")
     if arguments.list:
         _list(_pairs(arguments), cwd)

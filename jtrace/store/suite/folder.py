@@ -5,21 +5,26 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import stat
+import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import BinaryIO
 
 from jtrace.errors import JtraceError
 from jtrace.store.recording.file import FileOwner
 from jtrace.store.suite.stats import FILE_NAMES, Stats, merged, parse_stats, render_stats
 
-SUFFIXES = {"stacks": ".jtrace", "script": ".script.txt", "archive": ".tar.gz"}
+_SUFFIXES = {"stacks": ".jtrace", "script": ".script.txt", "archive": ".tar.gz"}
 
 _LIST = ".jtrace-suite"
 """The files of steps, each with its build."""
 _MAX_PART_BYTES = 100
 _MAX_READ_BYTES = 256 << 20
+
+_Writer = Callable[[BinaryIO], object]
 
 
 def _file_name_part(name: str) -> str:
@@ -36,7 +41,7 @@ def _file_name_part(name: str) -> str:
 
 
 def file_name(build: str, executable: str, step: str) -> str:
-    return f"{_file_name_part(build)}@{_file_name_part(executable)}{SUFFIXES[step]}"
+    return f"{_file_name_part(build)}@{_file_name_part(executable)}{_SUFFIXES[step]}"
 
 
 class SuiteFolder:
@@ -45,6 +50,7 @@ class SuiteFolder:
     def __init__(self, path: str, owner: FileOwner | None) -> None:
         self.path = os.path.abspath(path)
         self._owner = self._acting_as = owner
+        self.claimed: set[str] = set()
 
     @contextmanager
     def _access(self, name: str = "") -> Iterator[None]:
@@ -86,8 +92,9 @@ class SuiteFolder:
             os.close(fd)
 
     @contextmanager
-    def _draft(self) -> Iterator[BinaryIO]:
-        with open(os.path.join(self.path, f".{os.urandom(6).hex()}.draft"), "xb") as file:
+    def _draft(self, mode: int = 0o600) -> Iterator[BinaryIO]:
+        path = os.path.join(self.path, f".{os.urandom(6).hex()}.draft")
+        with open(path, "xb", opener=partial(os.open, mode=mode)) as file:
             try:
                 if self._owner and not self._acting_as:
                     os.fchown(file.fileno(), self._owner.uid, self._owner.gid)
@@ -96,8 +103,8 @@ class SuiteFolder:
                 with suppress(FileNotFoundError):
                     os.unlink(file.name)
 
-    def _replace(self, name: str, write: Callable[[BinaryIO], object]) -> None:
-        with self._draft() as file:
+    def _replace(self, name: str, write: _Writer, mode: int = 0o666) -> None:
+        with self._draft(mode) as file:
             write(file)
             file.flush()
             os.fsync(file.fileno())
@@ -150,7 +157,7 @@ class SuiteFolder:
             return {
                 name: build
                 for name, build in json.loads(self._read(_LIST)).items()
-                if re.fullmatch(r"[^/\0]+@[^/\0]+", name) and name.endswith((*SUFFIXES.values(),))
+                if re.fullmatch(r"[^/\0]+@[^/\0]+", name) and name.endswith((*_SUFFIXES.values(),))
             }
         return {}
 
@@ -160,16 +167,34 @@ class SuiteFolder:
         else:
             self._remove(_LIST)
 
-    def claim(self, build: str, name: str) -> str:
+    def path_of(self, build: str, executable: str, step: str) -> str:
+        return os.path.join(self.path, file_name(build, executable, step))
+
+    def claim(self, build: str, executable: str, step: str) -> str:
         """Lists a file that is about to be written, and gives its path."""
+        name = file_name(build, executable, step)
         with self._access(_LIST), self._locked():
             self._write_list(self._listed() | {name: build})
+        self.claimed.add(name)
         return os.path.join(self.path, name)
 
-    def write(self, build: str, name: str, write: Callable[[BinaryIO], object]) -> None:
-        self.claim(build, name)
+    def write(self, build: str, executable: str, step: str, write: _Writer) -> None:
+        """For the owner alone, as is the recording that it comes from."""
+        name = os.path.basename(self.claim(build, executable, step))
         with self._access(name):
-            self._replace(name, write)
+            self._replace(name, write, 0o600)
+
+    @contextmanager
+    def scratch(self) -> Iterator[str]:
+        """A temporary folder of the owner's."""
+        as_owner = self._owner.acting_on_files if self._owner else nullcontext
+        with as_owner():
+            path = tempfile.mkdtemp(prefix="jtrace-suite-")
+        try:
+            yield path
+        finally:
+            with as_owner():
+                shutil.rmtree(path, ignore_errors=True)
 
     def remove_files(self, is_unwanted: Callable[[str, str], bool]) -> int:
         """Asks with the build and the name of each file of a step. Returns how many went."""

@@ -81,6 +81,12 @@ def as_timeout_s(value: object, what: str) -> float:
     )
 
 
+def checked_settings(settings: Settings) -> Settings:
+    if settings.stacks and settings.stacks.archive:
+        raise UsageError("a suite makes an archive for each executable", "name no folder for one")
+    return settings
+
+
 def build_of(folder: object, name: object = None) -> Build:
     path = as_folder(folder, "the build")
     name = os.path.basename(path) or "/" if name is None else name

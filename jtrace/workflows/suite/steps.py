@@ -3,17 +3,23 @@
 import os
 import signal
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from contextlib import nullcontext
+from functools import partial
+from typing import BinaryIO, NamedTuple
 
-from jtrace.errors import LaunchError
-from jtrace.model.settings import Settings
+from jtrace.errors import JtraceError, LaunchError
+from jtrace.model.settings import Settings, StackOptions
 from jtrace.model.text import decode_name, decode_path
-from jtrace.store.suite.folder import SuiteFolder
+from jtrace.store.suite.folder import SuiteFolder, file_name
 from jtrace.store.suite.stats import Stats
 from jtrace.workflows.suite.counters import detailed_events
 from jtrace.workflows.suite.entry import MEASURING_STEPS, Entry
 from jtrace.workflows.suite.outcome import Outcome, RunJob
 from jtrace.workflows.suite.plan import STEPS, Conditions, Pair
+from jtrace.workflows.suite.stack_files import write_archive, write_script
+
+# Beside cycles, or else the CPU clock.
+_STACK_EVENTS = ("cache-misses", "branch-misses")
 
 
 class Progress(NamedTuple):
@@ -67,15 +73,16 @@ class Profiling:
     def forget(self, pair: Pair) -> None:
         self._entries.pop(pair.names, None)
 
-    def remove_files(self) -> None:
-        """Those that these steps wrote."""
-        if names := {name for entry in self._entries.values() for name in entry.files.values()}:
-            self._folder.remove_files(lambda _, name: name in names)
+    def forget_files(self) -> None:
+        for entry in self._entries.values():
+            entry.files.clear()
 
     def profile(
         self, pairs: Iterable[Pair], steps: Collection[str], conditions: Conditions
     ) -> list[Pair]:
         """Returns those that passed every step. An executable's builds take turns."""
+        if "archive" in steps:  # the files are copied as they are sampled
+            steps = {*steps, "stacks"}
         by_name: dict[str, list[Pair]] = {}
         for pair in pairs:
             by_name.setdefault(pair.executable.name, []).append(pair)
@@ -103,6 +110,12 @@ class Profiling:
                 # There and back again, so that a steady drift falls on all builds alike.
                 for pair in unfailed(rivals[::-1] if index % 2 else rivals):
                     self._measure(pair, measured, index + 1, conditions)
+        for pair in unfailed(rivals) if "stacks" in steps else ():
+            self._sample(pair, "archive" in steps, conditions)
+        for pair in unfailed(rivals) if "script" in steps else ():
+            self._write_file(
+                pair, "script", partial(write_script, self._folder.path_of(*pair.names, "stacks"))
+            )
 
     def _job(self, pair: Pair, settings: Settings, conditions: Conditions) -> RunJob:
         executable = pair.executable
@@ -143,7 +156,7 @@ class Profiling:
     def _measure(self, pair: Pair, steps: Sequence[str], run: int, conditions: Conditions) -> None:
         entry, settings = self._entries[pair.names], conditions.settings
         # Traced zones would slow the program, and nothing here keeps them.
-        settings = settings._replace(zones=False)
+        settings = settings._replace(zones=False, stacks=None)
         if "energy" not in steps:
             settings = settings._replace(energy="off")
         if "counters" not in steps:
@@ -158,3 +171,35 @@ class Profiling:
             entry.add_run(steps, outcome)
             if run == conditions.repeat:
                 entry.succeed(steps)
+
+    def _sample(self, pair: Pair, archives: bool, conditions: Conditions) -> None:
+        entry, options = self._entries[pair.names], conditions.settings.stacks or StackOptions()
+        recording = self._folder.claim(*pair.names, "stacks")
+        with self._folder.scratch() if archives else nullcontext() as objects:
+            events, use_root = options.events or _STACK_EVENTS, conditions.user is None
+            options = options._replace(events=events, archive=objects, use_root=use_root)
+            job = self._job(pair, conditions.settings._replace(stacks=options), conditions)
+            outcome = self._attempt(pair, ["stacks"], job._replace(recording=recording))
+            # Older ones would pass for those of the new recording.
+            stale = {file_name(*pair.names, step) for step in ("script", "archive")}
+            self._folder.remove_files(lambda _, name: name in stale)
+            entry.files.clear()
+            if outcome:
+                entry.succeed(["stacks"])
+                entry.files["stacks"] = file_name(*pair.names, "stacks")
+            if outcome and objects:
+                self._write_file(pair, "archive", partial(write_archive, objects))
+
+    def _write_file(self, pair: Pair, step: str, write: Callable[[BinaryIO], None]) -> None:
+        entry, news = self._entries[pair.names], Progress(*pair.names, step)
+        self._progress(news)
+        try:
+            if not os.path.lexists(self._folder.path_of(*pair.names, "stacks")):
+                raise JtraceError("it has no recording", "sample its stacks first")
+            self._folder.write(*pair.names, step, write)
+        except JtraceError as error:
+            entry.fail([step], decode_path(str(error)))
+            self._progress(news._replace(error=decode_path(str(error))))
+        else:
+            entry.succeed([step])
+            entry.files[step] = file_name(*pair.names, step)

@@ -1,0 +1,26 @@
+"""What a suite makes of sampled stacks: their text, and an archive of the sampled files."""
+
+import os
+import tarfile
+from contextlib import closing
+from typing import BinaryIO
+
+from jtrace.export import perf_script
+from jtrace.export.stack_choice import choose_stacks
+from jtrace.store.recording.reader import Recording
+from jtrace.workflows.playback import Playback
+
+# Debug files are large, and the default level is slow.
+_COMPRESSION_LEVEL = 3
+
+
+def write_script(recording_path: str, file: BinaryIO) -> None:
+    with closing(Recording(recording_path)) as recording:
+        report = Playback(recording, {}).report()
+        file.write(perf_script.render(choose_stacks(report), recording.header.subject))
+
+
+def write_archive(folder: str, file: BinaryIO) -> None:
+    with tarfile.open(fileobj=file, mode="w:gz", compresslevel=_COMPRESSION_LEVEL) as archive:
+        for name in sorted(os.listdir(folder)):
+            archive.add(os.path.join(folder, name), name)
