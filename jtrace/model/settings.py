@@ -18,6 +18,8 @@ DEFAULT_SMT_WEIGHT = 0.575
 RAPL_TICK_S = 0.001
 MIN_INTERVAL_S = 0.01
 MAX_INTERVAL_S = 86_400.0
+DEFAULT_FREQUENCY_HZ = 999
+MAX_FREQUENCY_HZ = 10_000
 
 
 class UsdtZone(NamedTuple):
@@ -58,6 +60,21 @@ class SplitRules(NamedTuple):
         return self.options.idle_w is not None or bool(self.idle_w)
 
 
+class StackOptions(NamedTuple):
+    frequency_hz: int = DEFAULT_FREQUENCY_HZ
+    events: tuple[str, ...] = ()
+    archive: str | None = None
+    """A folder for copies of the sampled files."""
+    use_root: bool = False
+    """Whether those belong to root under sudo."""
+
+
+class Sampling(NamedTuple):
+    frequency_hz: int
+    events: tuple[str, ...]
+    """The first stands for time: CPU time and energy are spread by its samples."""
+
+
 class Settings(NamedTuple):
     events: tuple[str, ...] | None = None
     """None takes the default events that the machine has."""
@@ -84,6 +101,7 @@ class Settings(NamedTuple):
     """Indexes and UUIDs, or "all" alone. None takes those that the target can see."""
     gpu_sources: Mapping[str, float | None] = {"nvml": None, "amdsmi": None}
     """Whose GPUs to look for, and the seconds between readings if not the default."""
+    stacks: StackOptions | None = None
 
 
 class Scope(NamedTuple):
@@ -142,3 +160,4 @@ class Setup(NamedTuple):
     """Of the process that all the others descend from, if the target has one."""
     target_kind: TargetKind = "launched"
     zones: ZoneMode = "always"
+    sampling: Sampling | None = None

@@ -74,6 +74,28 @@ class Thread(NamedTuple):
     name: str
 
 
+class Frame(NamedTuple):
+    name: str
+    """Anybody's text. Code that has no name is called after its module, in brackets."""
+    module: str = ""
+    """A file's name, "[kernel]" or "[jit]". Empty for a label, which is no code."""
+
+
+class Sample(NamedTuple):
+    """All samples of one stack that a window brings."""
+
+    process_id: int
+    pid: int | None
+    process: str
+    phase: str
+    event: str
+    frames: tuple[Frame, ...]
+    """From the root."""
+    samples: int
+    events: int
+    """How many the samples stand for. The CPU clock counts nanoseconds."""
+
+
 class Window(NamedTuple):
     start_ns: int
     end_ns: int
@@ -104,6 +126,8 @@ class Window(NamedTuple):
     opened_id: int = 0
     threads: tuple[Thread, ...] = ()
     """The living threads of the process that a view had open."""
+    samples: tuple[Sample, ...] = ()
+    """Those that were named in time. The rest come with a later window."""
 
     @property
     def duration_ns(self) -> int:
