@@ -44,6 +44,9 @@ if [ "$purpose" = test ]; then
 	has g++ || need g++ "jtrace.h is tested in C++"
 	has clang || need clang "and with clang"
 	has bpftrace || need bpftrace "another tracer must see jtrace's markers"
+	has protoc || need protobuf-compiler "protoc reads the pprof files"
+	[ -e /usr/share/gocode/src/github.com/google/pprof/proto/profile.proto ] ||
+		need golang-github-google-pprof-dev "with pprof's own description of them"
 	has rustc || need rustc "compiles the Rust example"
 	has pgbench || ls /usr/lib/postgresql/*/bin/pgbench >/dev/null 2>&1 ||
 		need postgresql "a real server to trace (the package also starts one of its own, on loopback)"

@@ -47,7 +47,7 @@ def stack_notes(rows: Sequence[StackRow]) -> Iterator[str]:
         samples += row.samples
         if row.frames[0] == CUT_SHORT and len(row.frames) > 1:
             cut[row.frames[1].module] += row.samples
-        if (leaf := row.frames[-1]) == unnamed(leaf.module):
+        if (leaf := row.frames[-1]).name[:1] == "[" and leaf == unnamed(leaf.module):
             nameless[leaf.module] += row.samples
     if found := _notable(cut, samples):
         yield (

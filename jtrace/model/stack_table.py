@@ -25,25 +25,34 @@ _Key = tuple[str, tuple[Frame, ...]]
 class _Group:
     """One process in one phase, or all those of one name."""
 
-    __slots__ = ("events", "name", "phase", "pid", "samples", "tally")
+    __slots__ = ("events", "known_rows", "name", "phase", "pid", "samples", "tally")
 
     def __init__(self, phase: str, name: str, pid: int | None) -> None:
         self.phase, self.name, self.pid = phase, name, pid
         self.tally = Tally()
         self.samples: Counter[_Key] = Counter()
         self.events: Counter[_Key] = Counter()
+        # Kept until they change: a live view asks each second, and most processes sleep.
+        self.known_rows: dict[Basis | None, list[StackRow]] = {}
 
     def absorb(self, other: "_Group") -> None:
+        self.known_rows.clear()
         self.tally.add(other.tally)
         self.samples.update(other.samples)
         self.events.update(other.events)
 
     def move(self, key: _Key, frames: tuple[Frame, ...]) -> None:
+        self.known_rows.clear()
         samples, events = self.samples.pop(key), self.events.pop(key)
         self.samples[key[0], frames] += samples
         self.events[key[0], frames] += events
 
-    def rows(self, time_event: str, setup: Setup, basis: Basis | None) -> Iterator[StackRow]:
+    def rows(self, time_event: str, setup: Setup, basis: Basis | None) -> list[StackRow]:
+        if basis not in self.known_rows:
+            self.known_rows[basis] = list(self._spread(time_event, setup, basis))
+        return self.known_rows[basis]
+
+    def _spread(self, time_event: str, setup: Setup, basis: Basis | None) -> Iterator[StackRow]:
         who = self.phase, self.name, self.pid
         timed = [key for key in self.samples if key[0] == time_event]
         cpu_ns = self.tally.cpu_ns
@@ -73,6 +82,7 @@ class StackTable:
     def _group(self, phase: str, process_id: int, name: str, pid: int | None) -> _Group:
         if (group := self._own.get((phase, process_id))) is None:
             group = self._own[phase, process_id] = _Group(phase, name, pid)
+        group.known_rows.clear()
         return group
 
     def add_usage(self, owner: Owner, tally: Tally) -> None:

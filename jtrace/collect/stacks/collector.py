@@ -21,7 +21,7 @@ from jtrace.target.user import User
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "start.py")
 _START_WAIT_S = 60
-_LAST_WAIT_S = 60
+_LAST_WAIT_S = 30
 # So that an interval's report has its own samples.
 _INTERVAL_WAIT_S = 0.05
 _EXIT_WAIT_S = 2
