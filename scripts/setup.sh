@@ -46,6 +46,9 @@ if [ "$purpose" = test ]; then
 	has bpftrace || need bpftrace "another tracer must see jtrace's markers"
 	ls /usr/lib*/python3*/*-packages/bcc/libbcc.py >/dev/null 2>&1 ||
 		need python3-bpfcc "BCC, which compiles users' own probes"
+	has protoc || need protobuf-compiler "protoc reads the pprof files"
+	[ -e /usr/share/gocode/src/github.com/google/pprof/proto/profile.proto ] ||
+		need golang-github-google-pprof-dev "with pprof's own description of them"
 	has rustc || need rustc "compiles the Rust example"
 	has pgbench || ls /usr/lib/postgresql/*/bin/pgbench >/dev/null 2>&1 ||
 		need postgresql "a real server to trace (the package also starts one of its own, on loopback)"
