@@ -116,6 +116,9 @@ class Host(NamedTuple):
     cpus: int
     packages: int
     boot_id: str | None
+    governor: str | None = None
+    """cpufreq's; several are joined by commas."""
+    power_source: Literal["mains", "battery"] | None = None
 
 
 class Setup(NamedTuple):
