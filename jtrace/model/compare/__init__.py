@@ -1,0 +1,1 @@
+"""Repeated runs, and the statistics that tell two sets of them apart."""

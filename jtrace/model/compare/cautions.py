@@ -1,0 +1,140 @@
+"""What else, beside the program, may have made two sides differ."""
+
+from collections.abc import Iterator
+
+from jtrace.model.compare.one_idle import depends_on_idle
+from jtrace.model.compare.repeats import crowding_warnings, scatter_warnings
+from jtrace.model.compare.rows import Pair, samples_needed
+from jtrace.model.compare.samples import Side
+from jtrace.model.settings import Host
+
+_MACHINE_FACTS = {
+    "name": "host",
+    "cpu_model": "processor",
+    "machine": "architecture",
+    "cpus": "CPUs",
+    "kernel": "kernel",
+}
+_USE_TURNS = "`jtrace compare --run` takes turns, which cancels that."
+
+
+def lettered(pair: Pair) -> tuple[tuple[str, Side], tuple[str, Side]]:
+    return ("A", pair.a), ("B", pair.b)
+
+
+def count_words(side: Side) -> str:
+    count = len(side.samples)
+    return f"{count:,} {'block' if side.are_blocks else 'run'}{'s' * (count != 1)}"
+
+
+def too_few_samples(pair: Pair) -> str | None:
+    lacks = [
+        f"{letter} has {count_words(side)} of the {samples_needed(side)} needed"
+        for letter, side in lettered(pair)
+        if len(side.samples) < samples_needed(side)
+    ]
+    return ", and ".join(lacks) or None
+
+
+def more_samples_remedy(pair: Pair) -> str:
+    if pair.as_rates:
+        return "compare recordings (-o) of at least several seconds"
+    return "use `jtrace compare --run` or `jtrace run --repeat 10`"
+
+
+def energy_bases(pair: Pair) -> str:
+    return ", and ".join(
+        f"{letter}'s is {side.energy.meaning if side.energy else 'unknown'}"
+        for letter, side in lettered(pair)
+    )
+
+
+def _host_warnings(a: Host, b: Host) -> Iterator[str]:
+    facts = ((what, getattr(a, field), getattr(b, field)) for field, what in _MACHINE_FACTS.items())
+    if gaps := [f"{what} {x} against {y}" for what, x, y in facts if x and y and x != y]:
+        yield f"The machines differ: {'; '.join(gaps)}."
+    if a.governor and b.governor and a.governor != b.governor:
+        yield f"The CPU frequency governors differ: {a.governor} against {b.governor}."
+    if a.power_source and b.power_source and a.power_source != b.power_source:
+        yield (
+            f"A ran on {a.power_source} and B on {b.power_source}, which changes clock rates and "
+            "power limits."
+        )
+
+
+def _starts_s(side: Side) -> list[float]:
+    return [sample.started_at_s for sample in side.samples if sample.started_at_s is not None]
+
+
+def _drift_warning(pair: Pair) -> str | None:
+    effect = "so drift of the machine between them reads as a change, and may be marked significant"
+    a_s, b_s = _starts_s(pair.a), _starts_s(pair.b)
+    if pair.took_turns or (a_s and b_s and min(a_s) < max(b_s) and min(b_s) < max(a_s)):
+        return None
+    if pair.as_rates:
+        return f"A and B are from different times, {effect}. So does a change of load."
+    if a_s and b_s:
+        return f"A and B did not run interleaved, {effect}. {_USE_TURNS}"
+    return f"Nothing shows that A and B ran interleaved, {effect}. One `jtrace suite` takes turns."
+
+
+def _energy_warnings(pair: Pair) -> Iterator[str]:
+    a, b = pair.a.energy, pair.b.energy
+    if (a or b) and not pair.has_one_energy_basis:
+        yield f"Energy is not compared, as its bases differ: {energy_bases(pair)}."
+    elif a and b and depends_on_idle(a) and a.idle_w != b.idle_w:
+        first, second = ("unknown" if t.idle_w is None else f"{t.idle_w:.2f} W" for t in (a, b))
+        yield (
+            f"The sides' idle figures differ ({first} against {second}), and each keeps its own, "
+            "which moves energy_j."
+        )
+
+
+def warnings_of(pair: Pair) -> Iterator[str]:
+    for letter, side in lettered(pair):
+        if side.exit_code:
+            yield f"{letter} failed, with exit code {side.exit_code}: it may have done less work."
+        if side.failed_parts:
+            yield f"In {letter}, these failed, and are left out: {', '.join(side.failed_parts)}."
+    if lack := too_few_samples(pair):
+        yield f"Change cannot be told from noise: {lack}; {more_samples_remedy(pair)}."
+    if pair.a.host and pair.b.host:
+        yield from _host_warnings(pair.a.host, pair.b.host)
+    if drift := _drift_warning(pair):
+        yield drift
+    yield from _energy_warnings(pair)
+    for letter, side in lettered(pair):
+        if not side.are_blocks:
+            yield from (f"{letter}: {warning}" for warning in scatter_warnings(side))
+    yield from crowding_warnings(pair.a, pair.b)
+
+
+def notes_of(pair: Pair) -> Iterator[str]:
+    a, b = pair.a.energy, pair.b.energy
+    if pair.as_rates:
+        yield "Figures are rates: each is per second of its trace, except the peak RSS."
+    if pair.a.parts and pair.b.parts and pair.a.parts.keys() != pair.b.parts.keys():
+        yield "The total covers only the executables that passed in both builds."
+    if pair.energy_follows_cpu:
+        yield "Energy is estimated from CPU time, so it shows nothing beyond cpu_s."
+    elif a and b and pair.has_one_energy_basis:
+        if a.basis == "estimated":
+            yield "Energy is estimated from time, so it shows nothing beyond cpu_s and wall_s."
+        elif depends_on_idle(a) and a.idle_w == b.idle_w:
+            yield (
+                "Neither side tells its idle power, so their joules may not be alike in that."
+                if a.idle_w is None
+                else f"Both sides use one idle figure, {a.idle_w:.2f} W."
+            )
+    for letter, side in lettered(pair):
+        if side.energy and side.energy.basis == "measured" and is_rough(side, "energy_j"):
+            yield (
+                f"{letter}'s joules were split with another idle figure, and are adjusted (~). "
+                "Recordings are split again exactly."
+            )
+        if kinds := [kind for kind, count in side.lost.items() if count]:
+            yield f"In {letter}, some data was dropped or merged ({', '.join(kinds)})."
+
+
+def is_rough(side: Side, metric: str) -> bool:
+    return any(metric in sample.rough_metrics for sample in side.samples)

@@ -1,0 +1,215 @@
+"""The figures of one run, or of one block of a recording, by the names that match them up."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Literal, NamedTuple
+
+from jtrace.model.history_rows import MACHINE
+from jtrace.model.report import Metrics, Report
+from jtrace.model.settings import Host
+
+PEAK_RSS = "peak_rss_bytes"
+USAGE_METRICS = (
+    "cpu_s",
+    "energy_j",
+    "gpu_energy_j",
+    "page_faults",
+    "context_switches",
+    PEAK_RSS,
+    "read_bytes",
+    "write_bytes",
+)
+# Any other metric is a counter, under its event's name.
+OWN_METRICS = ("wall_s", *USAGE_METRICS, "user_s", "kernel_s", "count")
+
+Figures = Mapping[str, float | None]
+
+
+class Key(NamedTuple):
+    scope: str
+    path: tuple[str, ...]
+    """One name, except for a zone."""
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.path)
+
+
+TOTAL = Key("total", ("total",))
+EXECUTABLE = "executable"
+
+
+class EnergyTerms(NamedTuple):
+    """What a sample's joules mean."""
+
+    basis: Literal["measured", "estimated"]
+    model: str | None = None
+    idle_w: float | None = None
+    idle_source: str | None = None
+    shares_idle: bool = False
+    target_j_per_idle_w: float | None = None
+    """What the target would lose if idle power were a watt more."""
+
+    @property
+    def meaning(self) -> str:
+        """Joules can be compared only if this is the same."""
+        model = f" by {self.model}" if self.model else ""
+        return f"{self.basis}{model}{' with idle shared out' * self.shares_idle}"
+
+
+class Sample(NamedTuple):
+    figures: Mapping[Key, Figures]
+    started_at_s: float | None = None
+    energy: EnergyTerms | None = None
+    """None where there are no joules."""
+    rough_metrics: frozenset[str] = frozenset()
+    """Those that are estimated or scaled."""
+    others_cpu_s: float | None = None
+    exit_code: int | None = None
+
+    @property
+    def wall_s(self) -> float:
+        return self.figures[TOTAL].get("wall_s") or 0
+
+
+class Side(NamedTuple):
+    """One of the two things that are compared."""
+
+    label: str
+    samples: tuple[Sample, ...]
+    host: Host | None = None
+    are_blocks: bool = False
+    """Whether the samples are consecutive parts of one trace, and not runs."""
+    is_open_ended: bool = False
+    """Whether its length was somebody's choice, and not that of a command."""
+    exit_code: int | None = None
+    lost: Mapping[str, int] = {}
+    parts: Mapping[Key, "Side"] = {}
+    """Rows that have runs of their own, as a suite's executables do."""
+    failed_parts: tuple[str, ...] = ()
+
+    @property
+    def energy(self) -> EnergyTerms | None:
+        """None also if its samples disagree."""
+        terms = [sample.energy for sample in self.samples]
+        return terms[-1] if len({each and each.meaning for each in terms}) == 1 else None
+
+    @property
+    def keys(self) -> dict[Key, None]:
+        in_samples = (key for sample in self.samples for key in sample.figures)
+        return dict.fromkeys([*in_samples, *self.parts])
+
+    def metrics(self, scope: str) -> dict[str, None]:
+        if scope == EXECUTABLE:
+            return {m: None for part in self.parts.values() for m in part.metrics(TOTAL.scope)}
+        rows = (row for s in self.samples for key, row in s.figures.items() if key.scope == scope)
+        return dict.fromkeys(chain.from_iterable(rows))
+
+    def values(self, key: Key, metric: str) -> list[float] | None:
+        """One for each sample, or None if any is unknown. What did not occur cost nothing."""
+        found = [s.figures[key].get(metric) if key in s.figures else 0 for s in self.samples]
+        if metric == PEAK_RSS:  # it has no zero, so those without one are left out
+            return [value for value in found if value] or None
+        known = [value for value in found if value is not None]
+        return known if len(known) == len(found) else None
+
+
+def _figures(metrics: Metrics, **own: float | None) -> Figures:
+    usage = {name: getattr(metrics, name) for name in USAGE_METRICS}
+    return own | usage | {k: v for k, v in metrics.counters.items() if k not in OWN_METRICS}
+
+
+class Scope(NamedTuple):
+    """A table of the report whose rows are matched by name."""
+
+    plural: str
+    """Its key in JSON too."""
+    name_key: str
+    rows: Callable[[Report], Iterable[tuple[tuple[str, ...], Figures]]]
+
+
+SCOPES: Mapping[str, Scope] = {
+    "phase": Scope(
+        "phases",
+        "name",
+        lambda report: (
+            ((row.name,), _figures(row.metrics, wall_s=row.wall_s, count=row.occurrences))
+            for row in report.phases
+        ),
+    ),
+    "zone": Scope(
+        "zones",
+        "path",
+        lambda report: (
+            (row.path, _figures(row.metrics, wall_s=row.wall_s, count=row.spans))
+            for row in report.zones
+        ),
+    ),
+    "process": Scope(
+        "processes",
+        "name",
+        lambda report: (
+            ((row.name,), _figures(row.metrics, count=row.processes)) for row in report.processes
+        ),
+    ),
+    "cgroup": Scope(
+        "cgroups",
+        "path",
+        lambda report: (((row.path,), _figures(row.metrics)) for row in report.cgroups),
+    ),
+}
+
+
+def joined(metric: str, values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    if metric == PEAK_RSS:
+        return max(known, default=None)
+    return sum(known) if len(known) == len(values) else None
+
+
+def _target_j_per_idle_w(report: Report) -> float | None:
+    """Each stretch's energy above idle is split in fixed shares, so this is the target's time."""
+    target_s = 0.0
+    for stretch in report.history:
+        machine_w, idle_w, target_w = map(stretch.watts.get, (MACHINE, "idle", "target"))
+        if machine_w and target_w and machine_w > (idle_w or 0):
+            target_s += (stretch.end_s - stretch.start_s) * target_w / (machine_w - (idle_w or 0))
+    return target_s if report.history else None
+
+
+def _energy_terms(report: Report) -> EnergyTerms | None:
+    if (energy := report.energy) is None or report.total.energy_j is None:
+        return None
+    return EnergyTerms(
+        energy.basis,
+        energy.model,
+        energy.idle_w,
+        energy.idle_source,
+        energy.shared_idle_j is not None,
+        None if report.is_estimated else _target_j_per_idle_w(report),
+    )
+
+
+def sample_of(report: Report, others_cpu_s: float | None = None) -> Sample:
+    """Rows of one name, such as a shell's children, are added up."""
+    figures = {TOTAL: _figures(report.total, wall_s=report.wall_s)}
+    for name, scope in SCOPES.items():
+        for path, row in scope.rows(report):
+            if earlier := figures.get(key := Key(name, path)):
+                row = {metric: joined(metric, (earlier[metric], row[metric])) for metric in row}
+            figures[key] = row
+    rough = frozenset([*report.total.counter_coverage, *["energy_j"] * report.is_estimated])
+    terms = _energy_terms(report)
+    return Sample(figures, report.started_at_s, terms, rough, others_cpu_s, report.exit_code)
+
+
+def side_of(report: Report, label: str, samples: Sequence[Sample] = ()) -> Side:
+    """Without samples, the report itself is the only one."""
+    return Side(
+        label,
+        tuple(samples) or (sample_of(report),),
+        report.host,
+        is_open_ended=report.exit_code is None,
+        exit_code=report.exit_code,
+        lost=report.lost,
+    )
