@@ -20,6 +20,7 @@ _COMMANDS = (
     "attach",
     "top",
     "report",
+    "compare",
     "probes",
     "calibrate",
     "verify",

@@ -1,11 +1,16 @@
 """`jtrace run`."""
 
 import argparse
-import os
 import sys
 from contextlib import closing
 
 from jtrace.cli import options
+from jtrace.cli.launch_options import (
+    add_launch_options,
+    add_repeat_options,
+    environment_as_given,
+    token_pattern_from,
+)
 from jtrace.cli.output import ReportOutput, say
 from jtrace.cli.recording_options import (
     add_recording_options,
@@ -16,7 +21,6 @@ from jtrace.cli.recording_options import (
 )
 from jtrace.cli.zone_options import add_zone_options, with_zones
 from jtrace.errors import UsageError
-from jtrace.model.settings import DEFAULT_TOKEN_PATTERN
 from jtrace.model.text import decode_path
 
 SUMMARY = "trace a command and its descendants"
@@ -25,6 +29,7 @@ examples:
   sudo jtrace run -- ./app --its-own-flag
   sudo jtrace run --json report.json -e cycles,page-faults -- make -j8
   sudo jtrace run -o app.jtrace --tui -- ./app
+  sudo jtrace run --repeat 10 --warmup 1 -- ./app
   sudo jtrace run --tokens -- ./script
   sudo jtrace run --zone-func parse --zone-func libz:inflate -- ./app
 
@@ -38,32 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recording_options(parser)
     add_tui_option(parser)
     add_zone_options(parser)
-    parser.add_argument(
-        "--no-hold",
-        action="store_true",
-        help="add nothing to the command's environment; its first markers may then be missed",
-    )
-    parser.add_argument(
-        "--tokens",
-        action="store_true",
-        help="start a phase at each __NAME__ that the command prints",
-    )
-    parser.add_argument(
-        "--token-pattern",
-        metavar="REGEX",
-        help="the same, for this pattern: the name is its first group, else the match",
-    )
+    add_launch_options(parser)
+    add_repeat_options(parser, "run it N times, and give the mean, spread and interval", warmups=0)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-
-
-def _environment_as_given() -> dict[str, str]:
-    """Python sets LC_CTYPE for itself in the C locale. The command must not inherit that."""
-    environment = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
-    with open("/proc/self/environ", "rb") as file:
-        for entry in file.read().split(b"\0"):
-            if entry.startswith(b"LC_CTYPE="):
-                environment["LC_CTYPE"] = os.fsdecode(entry.partition(b"=")[2])
-    return environment
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -76,10 +58,10 @@ def execute(arguments: argparse.Namespace) -> int:
         with_zones(options.settings_from(arguments), arguments),
         options.user_from(arguments),
     )
-    environment, hold = _environment_as_given(), not arguments.no_hold
-    pattern = arguments.token_pattern
-    if pattern is None and arguments.tokens:
-        pattern = DEFAULT_TOKEN_PATTERN
+    if arguments.repeat or arguments.warmup:
+        from jtrace.cli.repeat import execute_repeats
+
+        return execute_repeats(arguments, command, settings)
     if arguments.tui:
         require_terminal("--tui", "jtrace run --json FILE -- COMMAND")
     subject = decode_path(" ".join(command))
@@ -88,11 +70,11 @@ def execute(arguments: argparse.Namespace) -> int:
         closing(ReportOutput(arguments.json, user, sys.stderr)) as output,
         trace_command(
             command,
-            environment,
+            environment_as_given(),
             settings,
             user=user,
-            hold=hold,
-            token_pattern=pattern,
+            hold=not arguments.no_hold,
+            token_pattern=token_pattern_from(arguments),
             recorder=recorder,
             show=show_view if arguments.tui else None,
         ) as report,

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 _LOAD_BEGINS_S = 0.03
 
 
-def _notes(command: Sequence[str], target: LaunchedCommand, report: Report) -> list[str]:
+def launch_notes(command: Sequence[str], pid: int, has_tokens: bool, report: Report) -> list[str]:
     notes = handoff_notes(command, (process.name for process in report.processes))
-    if target.tokens and len(report.phases) == 1:
+    if has_tokens and len(report.phases) == 1:
         notes.insert(0, "No token was seen. They are looked for on standard output only.")
-    if left := [p for p in report.processes if not p.exited and p.pid not in (None, target.pid)]:
+    if left := [p for p in report.processes if not p.exited and p.pid not in (None, pid)]:
         notes.append(
             f"{len(left)} of the command's descendants outlived it, and were counted only until it "
             f"exited. To follow one: sudo jtrace attach --pid {left[0].pid}"
@@ -57,16 +57,22 @@ def trace_command(
     subject: str | None = None,
     recorder: "Recorder | None" = None,
     show: "Callable[[Feed], None] | None" = None,
+    signals: SignalFile | None = None,
+    streams: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Iterator[Report]:
-    """Gives the report before the probes come off, which takes a moment."""
+    """Gives the report before the probes come off, which takes a moment.
+
+    Traces in a row must share their `signals`, which stay blocked from the first one on. The
+    command inherits the standard streams as they are inside `streams`.
+    """
     with ExitStack() as cleanup:
-        signals = cleanup.enter_context(closing(SignalFile(FORWARDED_SIGNALS)))
+        signals = signals or cleanup.enter_context(closing(SignalFile(FORWARDED_SIGNALS)))
         spool = None
         if show:
             from jtrace.workflows.spool import Spool
 
             spool = cleanup.enter_context(closing(Spool()))
-        with spool.in_place_of_terminal() if spool else nullcontext():
+        with spool.in_place_of_terminal() if spool else streams():
             target = LaunchedCommand(
                 command,
                 environment,
@@ -95,4 +101,5 @@ def trace_command(
                 for step in steps:
                     if observe:
                         observe(tracer.setup, step)
-        yield trace.finish(target.wait(), partial(_notes, command, target))
+        remark = partial(launch_notes, command, target.pid, token_pattern is not None)
+        yield trace.finish(target.wait(), remark)

@@ -1,0 +1,90 @@
+"""Cutting a recording into samples: its runs, or blocks of its windows."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from jtrace.energy_setup import with_other_split
+from jtrace.model.compare.one_idle import learnt_idle, pinned_setup, with_idle_origin
+from jtrace.model.compare.repeats import Repeats, Run, repeats_of, run_of
+from jtrace.model.compare.samples import Sample, Side, sample_of, side_of
+from jtrace.model.report import Report
+from jtrace.model.rollup import Rollup
+from jtrace.model.window import Window
+from jtrace.store.recording.reader import Recording
+from jtrace.workflows.playback import Playback
+
+# More and shorter blocks would only be more alike.
+MAX_BLOCKS = 20
+# The last window of a trace, or one that a phase cut short, is no sample on its own.
+_LEAST_BLOCK_SHARE = 0.5
+
+
+def _windows_by_run(recording: Recording) -> Iterator[Iterator[Window]]:
+    """Each must be used up before the next is taken."""
+    windows = (window for window, _ in recording.windows(recording.start()))
+
+    def until_last(first: Window) -> Iterator[Window]:
+        for window in chain([first], windows):
+            yield window
+            if window.is_last:
+                return
+
+    return map(until_last, windows)
+
+
+def recorded_repeats(
+    recording: Recording, split_changes: Mapping[str, Any], detail: int = 1
+) -> Repeats:
+    """Of a recording that `--repeat` made."""
+    setup, ending = with_other_split(recording.header.setup, split_changes), recording.ending
+    remarks = ending.notes if ending else ()
+    with recording.checking():
+        first = next(_windows_by_run(recording))
+        if learnt := learnt_idle(run_of(setup, first).report):
+            setup = pinned_setup(setup, learnt)
+        runs: list[Run] = []
+        for windows in _windows_by_run(recording):
+            run = run_of(setup, windows, 0, remarks, detail)
+            runs.append(run._replace(report=with_idle_origin(run.report, learnt)))
+        last = runs[-1]
+        exit_code = ending.exit_code if ending else None if last.was_interrupted else 0
+        runs[-1] = last._replace(report=last.report._replace(exit_code=exit_code))
+        return repeats_of(runs, recording.header.repeats)
+
+
+def _block_reports(playback: Playback) -> Iterator[Report]:
+    recording = playback.recording
+    length_ns = round(recording.length_s() * 1e9)
+    block_ns = max(length_ns / MAX_BLOCKS, min(1, recording.header.interval_s) * 1e9)
+    block_ns = length_ns / max(1, round(length_ns / block_ns))
+    rollup, begin_ns = Rollup(playback.setup), 0
+    for step in playback.steps():
+        rollup.add(step)
+        end_ns = step.window.end_ns - recording.start_ns
+        edge_ns = (round(begin_ns / block_ns) + 1) * block_ns
+        is_due = end_ns >= edge_ns - step.window.duration_ns / 2
+        has_room = min(end_ns - begin_ns, length_ns - end_ns) >= _LEAST_BLOCK_SHARE * block_ns
+        if is_due and has_room and not step.window.warm_up:
+            yield rollup.report()
+            rollup, begin_ns = Rollup(playback.setup), end_ns
+    yield rollup.report()
+
+
+def recorded_side(
+    recording: Recording, split_changes: Mapping[str, Any], label: str, *, in_blocks: bool
+) -> Side:
+    if recording.header.repeats:
+        repeats = recorded_repeats(recording, split_changes)
+        return side_of(repeats.report, label, repeats.samples)
+    playback = Playback(recording, split_changes)
+    if not in_blocks:
+        return side_of(playback.report(), label)
+    samples: list[Sample] = []
+    lost: Counter[str] = Counter()
+    with recording.checking():
+        for report in _block_reports(playback):
+            samples.append(sample_of(report))
+            lost.update(report.lost)
+    return Side(label, tuple(samples), report.host, are_blocks=True, is_open_ended=True, lost=lost)
