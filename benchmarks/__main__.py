@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    comparisons,
     energy_models,
     energy_split,
     markers,
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "split": energy_split.main,
     "recordings": recordings.main,
     "models": energy_models.main,
+    "comparisons": comparisons.main,
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

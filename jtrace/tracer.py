@@ -124,7 +124,7 @@ class Tracer:
         cpus = topology.read_topology(self._settings.sysfs)
         cpuinfo = topology.cpu_identity()
         setup = Setup(
-            host=describe_host(cpus, cpuinfo),
+            host=describe_host(cpus, cpuinfo, self._settings.sysfs),
             backend="none",
             initial_phase=START_PHASE if self._sees_the_start else UNKNOWN,
             energy=self._settings.energy,

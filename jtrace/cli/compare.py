@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import sys
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from jtrace.cli.launch_options import add_launch_options, add_repeat_options
 from jtrace.cli.output import OutputFile, say, terminal_columns
 from jtrace.cli.split_options import split_changes
 from jtrace.cli.zone_options import add_zone_options, with_zones
-from jtrace.errors import UsageError
+from jtrace.errors import JtraceError, UsageError
 from jtrace.model.settings import Settings
 from jtrace.model.text import printable
 
@@ -147,7 +148,12 @@ def _compare_files(arguments: argparse.Namespace, files: dict[str, OutputFile]) 
     from jtrace.workflows.stored_sides import stored_pair
 
     as_rates = None if arguments.view is None else arguments.view == "rates"
-    pair = stored_pair(arguments.a, arguments.b, split_changes(arguments), as_rates)
+    try:
+        pair = stored_pair(arguments.a, arguments.b, split_changes(arguments), as_rates)
+    except JtraceError as error:
+        if all(shutil.which(text.partition(" ")[0]) for text in (arguments.a, arguments.b)):
+            raise UsageError(error.cause, "if A and B are commands, add --run") from error
+        raise
     comparison = compare(
         pair, _limits(arguments, {*pair.a.metrics("total"), *pair.b.metrics("total")})
     )

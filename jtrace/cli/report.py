@@ -12,6 +12,7 @@ from jtrace.cli.split_options import add_split_options, split_changes
 from jtrace.cli.time_range import add_range_options, seconds_into
 from jtrace.errors import UsageError
 from jtrace.export.formats import FORMATS
+from jtrace.model.compare.samples import Sample
 from jtrace.model.report import Report
 from jtrace.model.text import decode_path
 from jtrace.sensors.meter_log.cells import LogOptions
@@ -65,9 +66,11 @@ def _check_log_options(arguments: argparse.Namespace) -> None:
         raise UsageError(f"--{stray[0].replace('_', '-')} applies to a log", "add --meter-log FILE")
 
 
-def _recorded(arguments: argparse.Namespace) -> tuple[Report, str]:
+def _recorded(arguments: argparse.Namespace) -> tuple[Report, str, tuple[Sample, ...] | None]:
+    """Also gives the runs, if it was made with --repeat."""
     from jtrace.store.recording.reader import Recording
     from jtrace.workflows.playback import Playback
+    from jtrace.workflows.recorded_samples import recorded_repeats
 
     changes = split_changes(arguments)
     with closing(Recording(arguments.file)) as recording:
@@ -79,8 +82,11 @@ def _recorded(arguments: argparse.Namespace) -> tuple[Report, str]:
         if arguments.from_ is not None and from_s >= to_s:
             raise UsageError("--from is not before --to", "swap them")
         detail = FORMATS[arguments.format].detail if arguments.format in FORMATS else 1
+        if recording.header.repeats and arguments.from_ is None and arguments.to is None:
+            report, runs, _ = recorded_repeats(recording, changes, detail)
+            return report, recording.header.subject, runs
         report = Playback(recording, changes).report(max(0, from_s), to_s, detail)
-        return report, recording.header.subject
+        return report, recording.header.subject, None
 
 
 def _with_carbon(report: Report, arguments: argparse.Namespace) -> Report:
@@ -112,24 +118,27 @@ def execute(arguments: argparse.Namespace) -> int:
     import json
 
     from jtrace.export.json_report import to_dict
-    from jtrace.export.table import render_table
+    from jtrace.export.repeat_table import render_repeats
+    from jtrace.export.runs_json import read_runs, repeat_keys
     from jtrace.store.recording.reader import is_database
     from jtrace.workflows.stored_report import join_meter_log, open_report
 
     log_options = _log_options(arguments)
-    to_document: Callable[[Report], object] = to_dict
+    to_document: Callable[[Report], dict[str, object]] = to_dict
     if is_database(arguments.file):
-        report, subject = _recorded(arguments)
+        report, subject, runs = _recorded(arguments)
+        added = {} if runs is None else repeat_keys(runs)
     else:
         stored = open_report(arguments.file)
         report, subject = _with_carbon(stored.report, arguments), decode_path(arguments.file)
         to_document = stored.document_with
+        runs, added = read_runs(stored.document, arguments.file), {}
     if arguments.meter_log is not None:
         report = join_meter_log(report, arguments.meter_log, log_options)
     if arguments.format == "json":
-        text = json.dumps(to_document(report), allow_nan=False) + "\n"
+        text = json.dumps(to_document(report) | added, allow_nan=False) + "\n"
     elif arguments.format == "table":
-        text = render_table(report, subject, terminal_columns(sys.stdout))
+        text = render_repeats(report, runs or (), subject, terminal_columns(sys.stdout))
     else:
         text = FORMATS[arguments.format].render(report, subject)
     with closing(OutputFile("-", None)) as output:

@@ -46,15 +46,16 @@ def _section(section: Section) -> Markup:
     return tag("section", *parts, id=section.id, aria_labelledby=f"{section.id}-title")
 
 
-def _header(report: Report, subject: str, sections: Iterable[Section]) -> list[Markup]:
-    links = (tag("a", section.title, href=f"#{section.id}") for section in sections)
-    heading = tag("p", "jtrace report", class_="brand"), tag("h1", subject)
-    summary = tag("p", summary_words(report), ", on ", tag("bdi", report.host.name))
-    return [tag("header", *heading, summary), tag("nav", tag("div", *links), aria_label="Sections")]
-
-
 def render(report: Report, subject: str) -> str:
     sections = [section for make in _SECTIONS for section in make(report)]
+    summary = tag("p", summary_words(report), ", on ", tag("bdi", report.host.name))
+    return render_page("jtrace report", subject, [summary], sections)
+
+
+def render_page(brand: str, subject: str, summary: list[Markup], sections: list[Section]) -> str:
+    header = tag("header", tag("p", brand, class_="brand"), tag("h1", subject), *summary)
+    links = (tag("a", section.title, href=f"#{section.id}") for section in sections)
+    nav = tag("nav", tag("div", *links), aria_label="Sections")
     style, script = _bundle(sections, ".css"), _bundle(sections, ".js")
     head = tag(
         "head",
@@ -67,5 +68,5 @@ def render(report: Report, subject: str) -> str:
         tag("style", style),
     )
     main = tag("main", *map(_section, sections))
-    body = tag("body", *_header(report, subject, sections), main, tag("script", script))
+    body = tag("body", header, nav, main, tag("script", script))
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"

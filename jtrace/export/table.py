@@ -16,7 +16,7 @@ from jtrace.model.text import printable
 from jtrace.model.window import START_PHASE, UNKNOWN
 
 _MAX_ROWS = {"PHASE": 40, "PROCESS": 10, "CGROUP": 10}
-_TEXT_COLUMNS = 100
+TEXT_COLUMNS = 100
 BRIEF_PHASE_LEGEND = "* Too brief for the sensor: its energy is a share of a longer time's."
 
 
@@ -47,7 +47,7 @@ def _table(
     return grid(cells, line_columns)
 
 
-def _wrapped(label: str, text: str, line_columns: int) -> list[str]:
+def wrapped(label: str, text: str, line_columns: int) -> list[str]:
     lines = [label]
     for word in printable(text).split(" "):
         if width(lines[-1]) + 1 + width(word) > line_columns and lines[-1].strip() not in (
@@ -72,7 +72,7 @@ def has_marked_phases(report: Report) -> bool:
 def remark_lines(report: Report, line_columns: int) -> list[str]:
     losses = ", ".join(f"{kind} {count:,}" for kind, count in report.lost.items() if count)
     remarks = [("lost:", losses)] * bool(losses) + [("note:", note) for note in report.notes]
-    return [line for label, text in remarks for line in _wrapped(label, text, line_columns)]
+    return [line for label, text in remarks for line in wrapped(label, text, line_columns)]
 
 
 def render_table(report: Report, subject: str, line_columns: int) -> str:
@@ -110,6 +110,6 @@ def render_table(report: Report, subject: str, line_columns: int) -> str:
         lines += ["", *energy_lines(report.energy, report.wall_s), *gpu_carbon_lines(report)]
     lines += [""] * bool(report.gpus) + gpu_lines(report.gpus)
     lines += meter_lines(report, line_columns)
-    remarks = remark_lines(report, min(line_columns, _TEXT_COLUMNS))
+    remarks = remark_lines(report, min(line_columns, TEXT_COLUMNS))
     lines += [""] * bool(remarks) + remarks
     return "\n".join(lines) + "\n"

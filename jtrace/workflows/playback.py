@@ -22,6 +22,11 @@ class Playback:
     """A shallow copy can carry on from the same point."""
 
     def __init__(self, recording: Recording, split_changes: Mapping[str, Any]) -> None:
+        if recording.header.repeats:
+            raise JtraceError(
+                f"{recording.path!r} holds repeated runs, and so has no one timeline",
+                "give the whole of it to `jtrace report` or `jtrace compare`",
+            )
         self.recording = recording
         self.setup = with_other_split(recording.header.setup, split_changes)
         self._place = recording.start()

@@ -14,7 +14,7 @@ from jtrace.sensors.meter_log.reader import MAX_LOG_BYTES, read_meter_log
 MAX_REPORT_BYTES = 64 * 2**20
 
 
-def _contents(path: str, max_bytes: int, remedy_if_large: str) -> bytes:
+def read_file(path: str, max_bytes: int, remedy_if_large: str) -> bytes:
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             data = file.read(max_bytes + 1)
@@ -28,7 +28,7 @@ def _contents(path: str, max_bytes: int, remedy_if_large: str) -> bytes:
 
 
 def open_report(path: str) -> StoredReport:
-    return read_report(_contents(path, MAX_REPORT_BYTES, "give a single JSON report"), path)
+    return read_report(read_file(path, MAX_REPORT_BYTES, "give a single JSON report"), path)
 
 
 def _period(begin_ns: int, end_ns: int) -> str:
@@ -42,7 +42,7 @@ def _period(begin_ns: int, end_ns: int) -> str:
 
 
 def join_meter_log(report: Report, path: str, options: LogOptions) -> Report:
-    data = _contents(path, MAX_LOG_BYTES, "keep only the rows around the trace")
+    data = read_file(path, MAX_LOG_BYTES, "keep only the rows around the trace")
     begin_ns = round(report.started_at_s * 1e9)
     end_ns = begin_ns + round(report.wall_s * 1e9)
     try:

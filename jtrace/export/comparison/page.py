@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from jtrace.export import sheets
+from jtrace.export.cells import shorten
 from jtrace.export.comparison import words
 from jtrace.export.html_report import render_page
 from jtrace.export.metric_text import metric_label
@@ -16,6 +17,7 @@ from jtrace.model.compare.samples import TOTAL
 from jtrace.model.text import printable
 
 _HEADLINE_METRICS = ("energy_j", "gpu_energy_j", "cpu_s", "wall_s", "peak_rss_bytes")
+_TITLE_COLUMNS = 32
 _HEADINGS = ("Metric", "A", "B", "Change", "95% interval", "Verdict")
 
 
@@ -79,7 +81,7 @@ _SECTIONS: tuple[Callable[[Comparison], Iterable[Section]], ...] = (_summary, _t
 
 def render_html(comparison: Comparison) -> str:
     pair = comparison.pair
-    subject = f"{pair.b.label} against {pair.a.label}"
+    subject = " against ".join(shorten(side.label, _TITLE_COLUMNS) for side in (pair.b, pair.a))
     sides = [
         tag("p", f"{letter}: ", tag("bdi", side.label), f" ({words.side_words(pair, side)})")
         for letter, side in lettered(pair)

@@ -39,10 +39,14 @@ def _data(sheet: Sheet, *, has_bars: bool) -> dict[str, object]:
     }
 
 
+def sheet_section(name: str, sheet: Sheet, *, has_bars: bool) -> Section:
+    body = [tag("div", class_="sheet")]
+    body += [tag("p", " ".join(sheet.legends), class_="legend")] if sheet.legends else []
+    data = _data(sheet, has_bars=has_bars)
+    return Section(name, sheet.title, body, ["tables.css", "tables.js"], data)
+
+
 def sections(report: Report) -> Iterator[Section]:
     for name, make in _SHEETS.items():
         if sheet := make(report):
-            body = [tag("div", class_="sheet")]
-            body += [tag("p", " ".join(sheet.legends), class_="legend")] if sheet.legends else []
-            data = _data(sheet, has_bars=name not in ("gpus", "meters", "devices"))
-            yield Section(name, sheet.title, body, ["tables.css", "tables.js"], data)
+            yield sheet_section(name, sheet, has_bars=name not in ("gpus", "meters", "devices"))

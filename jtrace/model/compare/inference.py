@@ -68,8 +68,9 @@ def serial_mean(values: Sequence[float], step: float = 0) -> Mean:
     count, deviations = len(values), _deviations(values)
     squares = fsum(each * each for each in deviations)
     seen = fsum(x * y for x, y in pairwise(deviations)) / squares if squares else 0
-    # A short series shows too little of its autocorrelation: (1 + 4 r) / n too little.
-    likeness = min(1, max(0, seen + (1 + 4 * seen) / count))
+    # A short series shows (1 + 4 r) / n too little of its autocorrelation, and that only roughly.
+    doubt = sqrt((1 - seen**2) / count) / 2
+    likeness = min(1, max(0, seen + (1 + 4 * seen) / count + doubt))
     effective = max(2, count * (1 - likeness) / (1 + likeness))
     return Mean(average(values), max(squares / count, step**2) / (effective - 1), effective - 1)
 

@@ -26,6 +26,8 @@ class Header(NamedTuple):
     lists_sleepers: bool = False
     idle_samples: Mapping[str, tuple[Sample, ...]] = {}
     """By domain: what had been learnt of idle power, if the trace began before the recording."""
+    repeats: int = 0
+    """The runs that `--repeat` asked for. Each that was finished ends in an `is_last` window."""
 
 
 class Ending(NamedTuple):
