@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    comparisons,
     energy_models,
     energy_split,
     markers,
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "top": top_cost.main,
     "recordings": recordings.main,
     "models": energy_models.main,
+    "comparisons": comparisons.main,
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 _LOAD_BEGINS_S = 0.03
 
 
-def _notes(command: Sequence[str], target: LaunchedCommand, report: Report) -> list[str]:
+def launch_notes(command: Sequence[str], pid: int, has_tokens: bool, report: Report) -> list[str]:
     notes = handoff_notes(command, (process.name for process in report.processes))
-    if target.tokens and len(report.phases) == 1:
+    if has_tokens and len(report.phases) == 1:
         notes.insert(0, "No token was seen. They are looked for on standard output only.")
-    if left := [p for p in report.processes if not p.exited and p.pid not in (None, target.pid)]:
+    if left := [p for p in report.processes if not p.exited and p.pid not in (None, pid)]:
         notes.append(
             f"{len(left)} of the command's descendants outlived it, and were counted only until it "
             f"exited. To follow one: sudo jtrace attach --pid {left[0].pid}"
@@ -57,11 +57,16 @@ def trace_command(
     subject: str | None = None,
     recorder: "Recorder | None" = None,
     show: "Callable[[Feed], None] | None" = None,
+    signals: SignalFile | None = None,
     streams: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Iterator[Report]:
-    """Gives the report before the probes come off, which takes a moment."""
+    """Gives the report before the probes come off, which takes a moment.
+
+    Traces in a row must share their `signals`, which stay blocked from the first one on. The
+    command inherits the standard streams as they are inside `streams`.
+    """
     with ExitStack() as cleanup:
-        signals = cleanup.enter_context(closing(SignalFile(FORWARDED_SIGNALS)))
+        signals = signals or cleanup.enter_context(closing(SignalFile(FORWARDED_SIGNALS)))
         spool = None
         if show:
             from jtrace.workflows.spool import Spool
@@ -96,4 +101,5 @@ def trace_command(
                 for step in steps:
                     if observe:
                         observe(tracer.setup, step)
-        yield trace.finish(target.wait(), partial(_notes, command, target))
+        remark = partial(launch_notes, command, target.pid, token_pattern is not None)
+        yield trace.finish(target.wait(), remark)
