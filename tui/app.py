@@ -16,7 +16,7 @@ from jtrace.errors import JtraceError
 from jtrace.export.cells import shorten
 from jtrace.model.watch.feed import Controls, Feed, Snapshot
 from jtrace.tui import styles
-from jtrace.tui.bars import key_bar, note_line, position_bar
+from jtrace.tui.bars import Place, key_bar, note_line, position_bar
 from jtrace.tui.drawing import text
 from jtrace.tui.header import position_s
 from jtrace.tui.screens import MainScreen, ProcessScreen, ViewScreen
@@ -113,10 +113,9 @@ class TopApp(App[None]):
         )
         if (length_s := self._source.length_s) is not None:
             view.position.show_buttons(position_bar(length_s, snapshot, columns, self._feed.seek))
-        is_main = view is self._main
-        view.keys.show_buttons(
-            key_bar(self._source, snapshot, columns, self.simulate_key, is_main=is_main)
-        )
+        place: Place = "stacks" if self._main.shown_stacks else "tables"
+        place = place if view is self._main else "process"
+        view.keys.show_buttons(key_bar(self._source, snapshot, columns, self.simulate_key, place))
 
     def on_view_screen_changed(self) -> None:
         self.draw()
@@ -165,6 +164,8 @@ class TopApp(App[None]):
             self.view.table.set_filter("")
         elif self.view is self._main:
             self.view.table.unselect()
+            if stacks := self._main.shown_stacks:
+                stacks.flame.zoom_out()
         else:
             self._feed.open_process(None)
             self.view = self._main

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Literal
 
 from jtrace.export.cells import shorten
 from jtrace.model.watch.feed import Snapshot, Source
@@ -9,6 +10,19 @@ from jtrace.tui import styles
 from jtrace.tui.drawing import Line, bar, clock, length, text
 from jtrace.tui.header import position_s
 from jtrace.tui.widgets.lines import Buttons
+
+Place = Literal["tables", "stacks", "process"]
+
+_OWN_KEYS = {
+    "tables": [("Enter", "open", "enter")],
+    "stacks": [
+        ("Enter", "zoom", "enter"),
+        ("Esc", "out", "escape"),
+        ("f", "focus", "f"),
+        ("u", "unit", "u"),
+    ],
+    "process": [("Esc", "back", "escape")],
+}
 
 
 def note_line(snapshot: Snapshot, columns: int) -> Line:
@@ -38,18 +52,18 @@ def position_bar(
     return buttons
 
 
-def _keys(source: Source, snapshot: Snapshot, *, is_main: bool) -> Iterator[tuple[str, str, str]]:
+def _keys(source: Source, snapshot: Snapshot, place: Place) -> Iterator[tuple[str, str, str]]:
     """Each with its label, and the key that a click presses. Those that matter most come first."""
     controls, is_live = snapshot.controls, source.length_s is None
     yield "h", "help", "h"
-    yield ("Enter", "open", "enter") if is_main else ("Esc", "back", "escape")
+    yield from _OWN_KEYS[place]
     yield "/", "filter", "slash"
     yield "Space", ("resume" if is_live else "play") if controls.is_paused else "pause", "space"
     if is_live:
         yield "r", "stop" if controls.recording else "record", "r"
-    else:
+    elif place != "stacks":
         yield from (("←", "back", "left"), ("→", "step", "right"))
-    yield from (("t", "tree", "t"), ("g", "group", "g")) if is_main else ()
+    yield from (("t", "tree", "t"), ("g", "group", "g")) if place == "tables" else ()
     yield from (
         (("[", "faster", "left_square_bracket"), ("]", "slower", "right_square_bracket"))
         if is_live
@@ -65,7 +79,7 @@ def _keys(source: Source, snapshot: Snapshot, *, is_main: bool) -> Iterator[tupl
 
 
 def key_bar(
-    source: Source, snapshot: Snapshot, columns: int, press: Callable[[str], None], *, is_main: bool
+    source: Source, snapshot: Snapshot, columns: int, press: Callable[[str], None], place: Place
 ) -> Buttons:
     def add(shown: str, label: str, key: str, room: int) -> None:
         parts = [text(shown, styles.KEY), text(f" {label}")]
@@ -74,7 +88,7 @@ def key_bar(
             buttons.add_text(" " if columns < 100 else "  ")
 
     buttons = Buttons()
-    for entry in _keys(source, snapshot, is_main=is_main):
+    for entry in _keys(source, snapshot, place):
         add(*entry, columns - len("  q quit"))
     add("q", "quit", "q", columns)
     return buttons

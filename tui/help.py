@@ -18,7 +18,7 @@ from jtrace.model.watch.feed import Figures, Source
 Entry = tuple[str, str]
 
 _KEYS = (
-    ("Tab, 1 to 7", "change the view"),
+    ("Tab, digits", "change the view"),
     ("Enter, Esc", "open the process (or click it twice); go back, clear the filter or selection"),
     ("t F5, g", "processes as a tree, or grouped by name"),
     ("+ - *", "unfold, fold, or do either to all"),
@@ -32,6 +32,10 @@ _LIVE_KEYS = (("r", "start or stop a recording"), ("z", "follow the zones of all
 _REPLAY_KEYS = (
     ("← →", "one interval back or on; with Shift, a twentieth of the recording"),
     ("s", "seek to a time (or click the bar)"),
+)
+_STACK_KEYS = (
+    ("arrows, Enter", "in Stacks: walk the flame graph; zoom, which narrows the functions too"),
+    ("f, u", "in Stacks: from the graph to the functions and back; weigh by another unit"),
 )
 _LAST_KEYS = (("h ? F1, q F10", "this help; quit"),)
 _COLUMNS = (
@@ -57,6 +61,8 @@ def _missing(source: Source, figures: Figures | None) -> Iterator[Entry]:
         yield "CACHE MISS/s", no_counter
     if not setup.has_io:
         yield "I/O/s", "this kernel does not count I/O by task (CONFIG_TASK_IO_ACCOUNTING)"
+    if not setup.sampling:
+        yield "Stacks", "that view needs --stacks"
     if figures:
         yield "others", "a narrow terminal has no room for all; sorting by one brings it in"
 
@@ -75,9 +81,10 @@ class HelpScreen(ModalScreen[None]):
     def __init__(self, source: Source, figures: Figures | None) -> None:
         super().__init__()
         own_keys = _LIVE_KEYS if source.length_s is None else _REPLAY_KEYS
+        stack_keys = _STACK_KEYS if source.setup.sampling else ()
         notes = [Text(f"• {printable(note)}") for note in (figures.so_far.notes if figures else ())]
         self._content = Group(
-            _section("Keys", (*_KEYS, *own_keys, *_LAST_KEYS)),
+            _section("Keys", (*_KEYS, *own_keys, *stack_keys, *_LAST_KEYS)),
             _section(
                 "Hidden columns (`jtrace doctor` has the remedies)", _missing(source, figures)
             ),

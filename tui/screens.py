@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
+from textual.widget import Widget
 
 from jtrace.export.cells import shorten
 from jtrace.model.watch.feed import Figures, Snapshot, Source
@@ -24,6 +25,9 @@ from jtrace.tui.tables.threads import thread_table
 from jtrace.tui.tables.trees import cgroup_table, zone_table
 from jtrace.tui.widgets.lines import Buttons, Lines
 from jtrace.tui.widgets.table_view import TableView
+
+if TYPE_CHECKING:
+    from jtrace.tui.stacks_pane import StacksPane
 
 _NO_ZONES = (
     "No zone has been seen. A program marks one with jtrace.zone(name) or JTRACE_ZONE(name)."
@@ -100,17 +104,28 @@ class MainScreen(ViewScreen):
         }
         self.view = "Processes"
         self._tables = {name: TableView(name.lower()) for name in self._makers}
+        self._panes: dict[str, Widget] = dict(self._tables)
+        self._stacks = None
+        if source.setup.sampling:
+            from jtrace.tui.stacks_pane import StacksPane
+
+            self._panes["Stacks"] = self._stacks = StacksPane(is_live=source.length_s is None)
+            self._tables["Stacks"] = self._stacks.functions
         self._tabs = Lines("tabs")
 
     @property
     def table(self) -> TableView:
         return self._tables[self.view]
 
+    @property
+    def shown_stacks(self) -> "StacksPane | None":
+        return self._stacks if self.view == "Stacks" else None
+
     def body(self) -> ComposeResult:
         yield self._tabs
-        for table in self._tables.values():
-            table.display = table is self.table
-            yield table
+        for name, pane in self._panes.items():
+            pane.display = name == self.view
+            yield pane
 
     def _zone_table(self, figures: Figures) -> Table:
         latest, mode = figures.latest, self.source.setup.zones
@@ -134,7 +149,7 @@ class MainScreen(ViewScreen):
 
     def _draw_tabs(self) -> None:
         tabs = Buttons()
-        for index, name in enumerate(self._makers):
+        for index, name in enumerate(self._panes):
             style = styles.SELECTED + styles.BOLD if name == self.view else styles.PLAIN
             tabs.add_text(f" {name} ", style, partial(self._click_tab, index))
         states = [text(", ".join(self._states()), styles.DIM), *self.filter_label()]
@@ -148,18 +163,20 @@ class MainScreen(ViewScreen):
         figures, size = self.snapshot.figures, self.size
         self.show_header(header(self.source, figures, size.width, graph_rows(size.height)))
         self._draw_tabs()
-        if figures:
+        if figures and (stacks := self.shown_stacks):
+            stacks.show(figures.so_far, is_paused=self.snapshot.controls.is_paused)
+        elif figures:
             self.table.show(self._makers[self.view](figures))
 
     def action_show_view(self, index: int) -> None:
-        if index < len(self._makers):
-            self.table.display, self.view = False, list(self._makers)[index]
-            self.table.display = True
-            self.table.focus()
-            self.draw()
+        if index < len(self._panes):
+            self._panes[self.view].display, self.view = False, list(self._panes)[index]
+            self._panes[self.view].display = True
+            (self.shown_stacks.flame if self.shown_stacks else self.table).focus()
+            self.post_message(self.Changed())
 
     def action_turn(self, step: int) -> None:
-        self.action_show_view((list(self._makers).index(self.view) + step) % len(self._makers))
+        self.action_show_view((list(self._panes).index(self.view) + step) % len(self._panes))
 
     def action_arrange(self, arrangement: Arrangement) -> None:
         is_again = self.view == "Processes" and arrangement == self.arrangement

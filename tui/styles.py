@@ -8,6 +8,8 @@ from zlib import crc32
 from rich.segment import Segment
 from rich.style import Style
 
+from jtrace.model.stacks import KERNEL, Frame
+
 PLAIN = Style()
 BOLD = Style(bold=True)
 DIM = Style(dim=True)
@@ -20,8 +22,11 @@ ALERT = Style(bold=True, color="red")
 POWER = Style(color="magenta")
 LOAD = Style(color="green")
 OTHER_GRAPH = Style(color="blue")
+CHOSEN_FRAME = Style(bold=True, underline=True)
 
 _PHASES = [Style(color=name) for name in ("blue", "green", "magenta", "cyan", "red", "yellow")]
+_FRAMES = [Style(color=name, reverse=True) for name in ("red", "yellow", "magenta")]
+_KERNEL_FRAME, _LABEL_FRAME = (Style(color=name, reverse=True) for name in ("green", "blue"))
 
 
 def without_colour(segment: Segment) -> Segment:
@@ -30,6 +35,12 @@ def without_colour(segment: Segment) -> Segment:
 
 def of_phase(name: str) -> Style:
     return _PHASES[crc32(name.encode(errors="replace")) % len(_PHASES)]
+
+
+def of_frame(frame: Frame) -> Style:
+    if frame.module in ("", KERNEL):
+        return _KERNEL_FRAME if frame.module else _LABEL_FRAME
+    return _FRAMES[crc32(frame.name.encode(errors="replace")) % len(_FRAMES)]
 
 
 def of_rank(rank: int) -> Style:

@@ -16,7 +16,7 @@ from jtrace.tui.tables.table import Column, Row, Table, fit, flattened, matching
 from jtrace.tui.widgets.drawn import Drawn
 
 _WHEEL_ROWS = 3
-_FIRST_CHOICES = ("POWER", "CPU", "NOW")
+_FIRST_CHOICES = ("POWER", "CPU", "NOW", "SELF")
 
 
 def _cell(text: str, column: Column) -> str:
@@ -48,6 +48,9 @@ class TableView(Drawn, can_focus=True):
         Binding("minus", "fold(True)"),
         Binding("asterisk", "fold_all"),
     ]
+
+    class Moved(Message):
+        """Another row is selected."""
 
     class Opened(Message):
         def __init__(self, process_id: int) -> None:
@@ -127,12 +130,15 @@ class TableView(Drawn, can_focus=True):
     def _select(self, index: int) -> None:
         if self.rows:
             self.selected = max(0, min(index, len(self.rows) - 1))
-            self._selected_key = self.rows[self.selected].key
+            earlier_key, self._selected_key = self._selected_key, self.rows[self.selected].key
+            if earlier_key != self._selected_key:
+                self.post_message(self.Moved())
             lowest_top = self.selected - self._page_rows + 1
             self._show_from(max(lowest_top, min(self._top, self.selected)))
 
     def unselect(self) -> None:
         self._selected_key = self.selected = None
+        self.post_message(self.Moved())
         self._show_from(0)
 
     def action_move(self, rows: int) -> None:
