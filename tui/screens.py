@@ -85,7 +85,8 @@ class ViewScreen(Screen[None]):
 
 class MainScreen(ViewScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(number), f"show_view({number - 1})") for number in range(1, 10)),
+        # With priority, a key typed right after one of these reaches the new view.
+        *(Binding(str(n), f"show_view({n - 1})", priority=True) for n in range(1, 10)),
         Binding("t,f5", "arrange('tree')"),
         Binding("g", "arrange('by name')"),
     ]
@@ -172,7 +173,7 @@ class MainScreen(ViewScreen):
         if index < len(self._panes):
             self._panes[self.view].display, self.view = False, list(self._panes)[index]
             self._panes[self.view].display = True
-            (self.shown_stacks.flame if self.shown_stacks else self.table).focus()
+            self.set_focus(self.shown_stacks.flame if self.shown_stacks else self.table)
             self.post_message(self.Changed())
 
     def action_turn(self, step: int) -> None:

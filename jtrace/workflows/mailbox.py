@@ -13,6 +13,8 @@ class Requests:
 
     def __init__(self) -> None:
         self._waiting: deque[Callable[[], None]] = deque()
+        # A request to stop may be served, and the file closed, while its sender still writes.
+        self._closing = threading.Lock()
         self._file = open(os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC), "rb", buffering=0)  # noqa: SIM115
 
     def fileno(self) -> int:
@@ -20,8 +22,9 @@ class Requests:
 
     def send(self, request: Callable[[], None]) -> None:
         self._waiting.append(request)
-        if not self._file.closed:
-            os.eventfd_write(self.fileno(), 1)
+        with self._closing:
+            if not self._file.closed:
+                os.eventfd_write(self.fileno(), 1)
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
@@ -32,7 +35,8 @@ class Requests:
             self._waiting.popleft()()
 
     def close(self) -> None:
-        self._file.close()
+        with self._closing:
+            self._file.close()
 
 
 class LatestSnapshot:
