@@ -12,6 +12,7 @@ from benchmarks import (
     markers,
     probe_delay,
     recordings,
+    stacks,
     startup,
     switch_cost,
     top_cost,
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "top": top_cost.main,
     "recordings": recordings.main,
     "models": energy_models.main,
+    "stacks": stacks.main,
     "comparisons": comparisons.main,
 }
 

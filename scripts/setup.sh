@@ -58,6 +58,7 @@ if [ "$purpose" = test ]; then
 		need $browser "opens the HTML report"
 	fi
 fi
+[ "$purpose" != bench ] || has btop || need btop "the peer of top in the benchmarks"
 if [ "$purpose" = bench ] && ! has perf; then
 	if grep -qi '^ID.*ubuntu' /etc/os-release; then
 		need "linux-tools-$(uname -r)" "perf, the peer in the benchmarks"

@@ -83,7 +83,7 @@ def key_bar(
 ) -> Buttons:
     def add(shown: str, label: str, key: str, room: int) -> None:
         parts = [text(shown, styles.KEY), text(f" {label}")]
-        if length([*buttons.line, *parts]) <= room:
+        if buttons.columns + length(parts) <= room:
             buttons.add(parts, partial(lambda key, _: press(key), key))
             buttons.add_text(" " if columns < 100 else "  ")
 

@@ -25,7 +25,7 @@ def text(words: str, style: Style = styles.PLAIN) -> Segment:
 
 
 def length(line: Iterable[Segment]) -> int:
-    return sum(width(segment.text) for segment in line)
+    return width("".join([segment.text for segment in line]))
 
 
 def fitted(line: Line, columns: int) -> Line:

@@ -154,7 +154,7 @@ class MainScreen(ViewScreen):
             style = styles.SELECTED + styles.BOLD if name == self.view else styles.PLAIN
             tabs.add_text(f" {name} ", style, partial(self._click_tab, index))
         states = [text(", ".join(self._states()), styles.DIM), *self.filter_label()]
-        tabs.add(apart([], states, max(length(states) + 1, self.size.width - length(tabs.line))))
+        tabs.add(apart([], states, max(length(states) + 1, self.size.width - tabs.columns)))
         self._tabs.show_buttons(tabs)
 
     def _click_tab(self, index: int, _: float) -> None:

@@ -18,13 +18,15 @@ class Buttons:
 
     def __init__(self) -> None:
         self.line: Line = []
+        self.columns = 0
         self.clicks: list[tuple[range, Click]] = []
 
     def add(self, parts: Line, on_click: Click | None = None) -> None:
-        start = length(self.line)
+        start = self.columns
         self.line += parts
+        self.columns += length(parts)
         if on_click:
-            self.clicks.append((range(start, start + length(parts)), on_click))
+            self.clicks.append((range(start, self.columns), on_click))
 
     def add_text(
         self, words: str, style: Style = styles.PLAIN, on_click: Click | None = None
