@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jtrace.model.accounts import Account, Usage
+from jtrace.model.accounts import Account, Owner, Usage
 from jtrace.model.gpu_meter import PATIENCE_NS
 from jtrace.model.gpus import GpuUse
 from jtrace.model.settings import Setup
@@ -21,9 +21,20 @@ class Member(NamedTuple):
     leader_id: int | None
     """The process whose markers it follows, even in its sleep."""
     host_pid: int | None
+    steady_as: Owner | None
+    """Seeing this owner again, and no marker, would change nothing that matters."""
 
 
 Members = Mapping[int, Member]
+
+
+def _with_news(owners: Sequence[Owner], members: Members) -> list[Owner]:
+    changed = {
+        owner.process.pid
+        for owner in owners
+        if not (known := members.get(owner.process.pid or 0)) or known.steady_as is not owner
+    }
+    return [owner for owner in owners if owner.process.pid in changed] if changed else []
 
 
 def follow(setup: Setup, members: Members, window: Window) -> Members:
@@ -34,11 +45,14 @@ def follow(setup: Setup, members: Members, window: Window) -> Members:
         if not member.account.process.exited or window.start_ns - member.seen_ns < PATIENCE_NS
     }
     marker_ids = {(span.phase, span.begin_ns): span.process_id for span in window.spans}
-    for account in window.accounts:
-        process, phase = account.process, account.phase
+    owners = window.accounts.owners
+    if not (marker_ids or window.host_pids):  # as in most windows of a long recording
+        owners = _with_news(owners, current)
+    for owner in owners:
+        process, phase = owner.process, owner.phase
         if (pid := process.pid) is None:
             continue
-        earlier_phase, leader_id = phase, marker_ids.get((phase, account.occurrence_ns))
+        earlier_phase, leader_id = phase, marker_ids.get((phase, owner.occurrence_ns))
         host_pid = window.host_pids.get(process.id)
         if (known := current.get(pid)) and known.account.process.id == process.id:
             host_pid = known.host_pid or host_pid
@@ -47,8 +61,11 @@ def follow(setup: Setup, members: Members, window: Window) -> Members:
             process = process._replace(exited=process.exited or known.account.process.exited)
         if leader_id is None and phase == setup.initial_phase and setup.root_pid in current:
             leader_id = current[setup.root_pid].account.process.id
-        bare = Account(process, account.cgroup, phase, Usage())
-        current[pid] = Member(bare, window.end_ns, earlier_phase, leader_id, host_pid)
+        bare = Account(process, owner.cgroup, phase, Usage())
+        is_steady = not (marker_ids or process.exited) and earlier_phase == phase
+        awaits_leader = setup.root_pid and phase == setup.initial_phase and leader_id is None
+        steady_as = owner if is_steady and not awaits_leader else None
+        current[pid] = Member(bare, window.end_ns, earlier_phase, leader_id, host_pid, steady_as)
     return current
 
 
