@@ -13,7 +13,7 @@ LIMIT = 4
 
 def _significant_rows(program: str) -> tuple[list[str], int]:
     """And how many were tested."""
-    command = [JTRACE, "compare", "--json", "-", "--run", program, program]
+    command = [JTRACE, "compare", "--warmup", "0", "--json", "-", "--run", program, program]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         sys.exit(result.stderr)

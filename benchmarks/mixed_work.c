@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define ITEMS 1000000
-#define SORTED_ITEMS 100000
+#define ITEMS 300000
+#define SORTED_ITEMS 30000
 
 static int by_value(const void *a, const void *b)
 {
@@ -39,7 +39,7 @@ int main(void)
 		sort(items);
 	}
 	JTRACE_PHASE("wait");
-	usleep(10000);
+	usleep(5000);
 	JTRACE_PHASE("delegate");
 	if (!fork()) {
 		prctl(PR_SET_NAME, "worker");

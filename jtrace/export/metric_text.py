@@ -7,9 +7,11 @@ from jtrace.model.text import printable
 _LABELS = {
     "wall_s": "wall",
     "cpu_s": "CPU",
+    "self_cpu_s": "self CPU",
     "user_s": "user",
     "kernel_s": "kernel",
     "energy_j": "energy",
+    "self_energy_j": "self energy",
     "gpu_energy_j": "GPU energy",
     "page_faults": "faults",
     "context_switches": "switches",

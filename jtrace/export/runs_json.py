@@ -8,6 +8,7 @@ from jtrace.export.json_report import Json, iso_time
 from jtrace.export.plain_values import DamagedError, amount, items, record, text, unix_time_s
 from jtrace.model.compare.repeats import Summary, summaries
 from jtrace.model.compare.samples import (
+    FUNCTION,
     OWN_METRICS,
     SCOPES,
     TOTAL,
@@ -30,6 +31,8 @@ def _run(sample: Sample) -> Json:
         if scope := SCOPES.get(key.scope):
             name = list(key.path) if key.scope == "zone" else key.name
             tables[scope.plural].append({scope.name_key: name, **_row(figures)})
+    if not tables[SCOPES[FUNCTION].plural]:
+        del tables[SCOPES[FUNCTION].plural]
     return {
         "started_at": iso_time(sample.started_at_s or 0),
         "wall_s": total.pop("wall_s"),

@@ -9,7 +9,7 @@ from jtrace.model.stacks import CPU_WEIGHT, ENERGY_WEIGHT, StackRow
 
 _NAMES_SHOWN = 8
 _TEXT_COLUMNS = 100
-_WHOLE_UNITS = {CPU_WEIGHT: 1e9, ENERGY_WEIGHT: 1e6}
+WHOLE_UNITS = {CPU_WEIGHT: 1e9, ENERGY_WEIGHT: 1e6}
 
 
 def weights_of(report: Report) -> list[str]:
@@ -19,7 +19,7 @@ def weights_of(report: Report) -> list[str]:
 
 def whole_amount(row: StackRow, weight: str) -> int:
     """In nanoseconds, microjoules or events."""
-    return round(row.amount(weight) * _WHOLE_UNITS.get(weight, 1))
+    return round(row.amount(weight) * WHOLE_UNITS.get(weight, 1))
 
 
 class StackChoice(NamedTuple):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 from jtrace.errors import JtraceError, UsageError
@@ -20,12 +19,8 @@ _Json = Mapping[str, Any]
 
 
 def _parse_yaml(data: bytes, path: str) -> object:
-    try:
-        yaml = import_module("yaml")
-    except ImportError:
-        raise JtraceError(
-            f"{path!r} needs PyYAML to be read", "install it, or save the statistics as JSON"
-        ) from None
+    import yaml  # on use: it is slow to load
+
     try:
         return yaml.safe_load(data)
     except (yaml.YAMLError, ValueError, RecursionError):
@@ -85,10 +80,12 @@ def _executable(value: object, where: str, path: str) -> Executable:
         )
     terms, place = _terms(entry, where), f"{where}.runs"
     runs = [record(run, place) for run in items(entry.get("runs"), place)] or [entry]
+    files = record(entry.get("files") or {}, f"{where}.files")
     return Executable(
         tuple(_sample(run, terms, place) for run in runs),
         None if entry.get("host") is None else _host(entry["host"], f"{where}.host"),
         has_passed=entry.get("ok") is not False,
+        recording=text(files.get("stacks"), f"{where}.files.stacks"),
     )
 
 

@@ -87,4 +87,4 @@ def recorded_side(
         for report in _block_reports(playback):
             samples.append(sample_of(report))
             lost.update(report.lost)
-    return Side(label, tuple(samples), report.host, are_blocks=True, is_open_ended=True, lost=lost)
+    return side_of(report, label, samples)._replace(are_blocks=True, lost=lost)

@@ -9,12 +9,13 @@ from jtrace.errors import JtraceError, UsageError
 from jtrace.export.json_reader import read_report
 from jtrace.export.runs_json import read_runs
 from jtrace.export.suite_reader import parse_statistics, read_build
-from jtrace.model.compare.builds import Build, build_side, passed_names
+from jtrace.model.compare.builds import Build, build_side, passed_names, with_sampled_runs
 from jtrace.model.compare.one_idle import depends_on_idle, moved_to_idle, surest_idle_w
 from jtrace.model.compare.rows import Pair
 from jtrace.model.compare.samples import Side, side_of
 from jtrace.model.text import decode_path
 from jtrace.store.recording.reader import Recording, is_database
+from jtrace.store.suite.stats import FILE_NAMES
 from jtrace.workflows.recorded_samples import recorded_side
 from jtrace.workflows.stored_report import MAX_REPORT_BYTES, read_file
 
@@ -39,6 +40,7 @@ class _Source:
         self.build: Build | None = None
         self._side: Side | None = None
         path, name = _split_name(text)
+        self._path = path
         if name is None and is_database(path):
             self.recording = cleanup.enter_context(closing(Recording(path)))
             return
@@ -60,11 +62,30 @@ class _Source:
             return self.recording.header.setup.target_kind != "launched"
         return bool(self._side and self._side.is_open_ended)
 
+    def _sampled_runs(
+        self, build: Build, executables: set[str], changes: _Changes
+    ) -> dict[str, Side]:
+        """Of all those executables, or of none: a part would read as a change."""
+        folder, own_name = os.path.split(self._path)
+        paths = {
+            name: os.path.join(folder, os.path.basename(build[name].recording or ""))
+            for name in sorted(executables)
+        }
+        # Beside a copy that was put aside lie the recordings of a later suite.
+        if own_name not in FILE_NAMES.values() or not all(map(os.path.isfile, paths.values())):
+            return {}
+        sampled = {}
+        for name, path in paths.items():
+            with closing(Recording(path)) as recording:
+                sampled[name] = recorded_side(recording, changes, name, in_blocks=False)
+        return sampled
+
     def side(self, changes: _Changes, executables: set[str], *, as_rates: bool) -> Side:
         if self.recording:
             return recorded_side(self.recording, changes, self.label, in_blocks=as_rates)
         if self.build:
-            return build_side(self.build, self.label, executables)
+            side = build_side(self.build, self.label, executables)
+            return with_sampled_runs(side, self._sampled_runs(self.build, executables, changes))
         assert self._side
         terms, idle_w = self._side.energy, changes.get("idle_w")
         if terms and depends_on_idle(terms) and idle_w is not None:
@@ -103,6 +124,10 @@ def stored_pair(text_a: str, text_b: str, changes: _Changes, as_rates: bool | No
         executables, fixed = _shared_executables(sources), sorted(changes.keys() - {"idle_w"})
         if fixed and not all(source.recording for source in sources):
             raise UsageError(f"--{fixed[0]} applies to recordings", "make them with -o FILE.jtrace")
+        if "idle_w" in changes and any(source.build for source in sources):
+            raise UsageError(
+                "--idle-watts cannot change a suite's statistics", "give it to `jtrace suite`"
+            )
         if as_rates is None:
             as_rates = any(source.is_open_ended for source in sources)
 

@@ -36,7 +36,7 @@ def _row(pair: Pair, row: Row) -> Json:
         "ratio_interval": row.ratio_interval and list(row.ratio_interval),
         "p_value": row.p_value,
         "only_in": row.only_in,
-        "approximate": is_rough(pair.a, row.metric) or is_rough(pair.b, row.metric),
+        "approximate": is_rough(pair.a, row) or is_rough(pair.b, row),
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from jtrace.export import sheets
 from jtrace.export.cells import shorten
-from jtrace.export.comparison import words
+from jtrace.export.comparison import flame, words
 from jtrace.export.html_report import render_page
 from jtrace.export.metric_text import metric_label
 from jtrace.export.page.markup import Markup, Section, tag
@@ -61,7 +61,8 @@ def _tables(comparison: Comparison) -> Iterator[Section]:
         is_total = scope == TOTAL.scope
         name = scope if is_total else words.plural(scope)
         if not is_total:
-            rows = sorted(rows, key=lambda row: not row.is_significant)
+            rows = [row for row in rows if not words.is_echo(comparison.pair, row)]
+            rows.sort(key=lambda row: not row.is_significant)
         sheet = Sheet(
             name.capitalize(),
             [Cell(heading) for heading in (*[scope.capitalize()] * (not is_total), *_HEADINGS)],
@@ -76,7 +77,12 @@ def _notes(comparison: Comparison) -> Iterator[Section]:
         yield Section("notes", "Notes", [tag("ul", *items, class_="card notes")])
 
 
-_SECTIONS: tuple[Callable[[Comparison], Iterable[Section]], ...] = (_summary, _tables, _notes)
+_SECTIONS: tuple[Callable[[Comparison], Iterable[Section]], ...] = (
+    _summary,
+    flame.sections,
+    _tables,
+    _notes,
+)
 
 
 def render_html(comparison: Comparison) -> str:

@@ -7,7 +7,7 @@ from jtrace.export.metric_text import metric_label, metric_text
 from jtrace.model.compare.cautions import count_words, is_rough
 from jtrace.model.compare.comparison import Comparison
 from jtrace.model.compare.rows import Pair, Row
-from jtrace.model.compare.samples import SCOPES, TOTAL, Side
+from jtrace.model.compare.samples import SCOPES, TOTAL, Side, is_energy
 
 LEGEND = (
     "Changes are from A to B. Higher and lower mark those that are significant, allowing for the "
@@ -41,10 +41,15 @@ def direction(row: Row) -> str:
     return ("higher" if (row.b or 0) > (row.a or 0) else "lower") if row.is_significant else ""
 
 
+def is_echo(pair: Pair, row: Row) -> bool:
+    """Whether it only repeats the row of CPU time."""
+    return is_energy(row.metric) and pair.energy_follows_cpu
+
+
 def figure_texts(pair: Pair, row: Row) -> list[str]:
     """A, B, the change and its interval."""
     means = (
-        metric_text(row.metric, mean, is_rough=is_rough(side, row.metric), as_rate=pair.as_rates)
+        metric_text(row.metric, mean, is_rough=is_rough(side, row), as_rate=pair.as_rates)
         for mean, side in ((row.a, pair.a), (row.b, pair.b))
     )
     interval = " to ".join(map(change_text, row.ratio_interval or ())) or units.UNKNOWN

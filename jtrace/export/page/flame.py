@@ -12,15 +12,15 @@ from jtrace.model.report import Report
 from jtrace.model.stacks import CPU_WEIGHT, ENERGY_WEIGHT, Frame
 from jtrace.model.text import printable
 
-FLAME_GRAPH_ASSETS = ("flame_graph.css", "flame_graph.js")
-"""They define the class FlameGraph, for any section's script."""
+FLAME_GRAPH_ASSETS = ("flame_graph.css", "flame_graph.js", "flame_card.js")
+"""They define the classes FlameGraph and FlameCard, for any section's script."""
 
 _UNITS = {CPU_WEIGHT: "ns", ENERGY_WEIGHT: "uJ", "cpu-clock": "ns", "task-clock": "ns"}
 
 
-def _weight(report: Report, weight: str) -> dict[str, object]:
-    is_estimated = report.is_estimated if weight == ENERGY_WEIGHT else weight != CPU_WEIGHT
-    energy = "Energy" + ", estimated" * report.is_estimated
+def weight_data(weight: str, *, estimates_energy: bool) -> dict[str, object]:
+    is_estimated = estimates_energy if weight == ENERGY_WEIGHT else weight != CPU_WEIGHT
+    energy = "Energy" + ", estimated" * estimates_energy
     label = {CPU_WEIGHT: "CPU time", ENERGY_WEIGHT: energy}.get(weight, printable(weight))
     return {"label": label, "unit": _UNITS.get(weight, ""), "isEstimated": is_estimated}
 
@@ -42,7 +42,7 @@ def _data(report: Report) -> dict[str, object]:
         for index, weight in enumerate(weights):
             amounts[index] += whole_amount(row, weight)
     return {
-        "weights": [_weight(report, weight) for weight in weights],
+        "weights": [weight_data(w, estimates_energy=report.is_estimated) for w in weights],
         "phases": list(map(printable, phases)) if has_marked_phases(report) else [],
         "frames": [list(map(printable, frame)) for frame in frames],
         "paths": list(paths),

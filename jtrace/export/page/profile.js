@@ -1,52 +1,17 @@
 // A report's stacks: a flame graph and the hot functions, for a chosen phase and weight.
-class Profile {
+class Profile extends FlameCard {
   static FIRST_FUNCTIONS = 15;
   static MORE_FUNCTIONS = 100;
-  static SCALES = {
-    ns: [[1e9, " s"], [1e6, " ms"], [1e3, " us"]],
-    uJ: [[1e9, " kJ"], [1e6, " J"], [1e3, " mJ"]],
-    "": [[1e9, "G"], [1e6, "M"], [1e3, "k"], [1, ""]],
-  };
   static KINDS = { program: "--hue-1", kernel: "--hue-0", generated: "--hue-2", "no code": "--idle" };
 
   constructor(host, data) {
-    Object.assign(this, data);
+    super(data);
     this.frames = data.frames.map(([name, module]) => ({ name, module }));
     this.phaseFrames = data.phases.map((name) => ({ name, module: "" }));
-    this.weightChoice = this.choice(data.weights.map((weight) => weight.label));
     this.phaseChoice = this.choice(["All phases", ...data.phases]);
-    this.query = element("input", { type: "search", placeholder: "Search", "aria-label": "Search functions" });
-    this.query.addEventListener("input", () => this.search());
-    this.matched = element("span", { role: "status" });
-    const choices = element(
-      "div",
-      { class: "choices" },
-      element("label", {}, "Weight ", this.weightChoice),
-      ...(data.phases.length ? [element("label", {}, "Phase ", this.phaseChoice)] : []),
-      this.query,
-      this.button("Reset zoom", () => this.graph.zoom(this.root)),
-      this.matched,
-    );
-    const graph = element("div");
-    this.keys = element("ul", { class: "keys" });
-    host.append(element("div", { class: "card" }, choices, graph, this.keys), ...this.table());
-    this.graph = new FlameGraph(graph, {
-      describe: (node) => this.describe(node),
-      colour: (node) => this.colour(node),
-    });
+    const choices = data.phases.length ? [element("label", {}, "Phase ", this.phaseChoice)] : [];
+    host.append(this.card(choices), ...this.table());
     this.choose();
-  }
-
-  choice(labels) {
-    const select = element("select", {}, ...labels.map((label) => element("option", {}, label)));
-    select.addEventListener("change", () => this.choose());
-    return select;
-  }
-
-  button(label, act) {
-    const button = element("button", { type: "button" }, label);
-    button.addEventListener("click", act);
-    return button;
   }
 
   table() {
@@ -120,11 +85,9 @@ class Profile {
   }
 
   showKeys(kinds) {
-    this.keys.replaceChildren(...Object.keys(Profile.KINDS).filter((kind) => kinds.has(kind)).map((kind) => {
-      const swatch = element("span", { class: "swatch" });
-      swatch.style.setProperty("--colour", `var(${Profile.KINDS[kind]})`);
-      return element("li", {}, swatch, kind === "no code" ? "phase, process or label" : `${kind} code`);
-    }));
+    this.keys.replaceChildren(...Object.keys(Profile.KINDS).filter((kind) => kinds.has(kind)).map((kind) => (
+      this.key(`var(${Profile.KINDS[kind]})`, kind === "no code" ? "phase, process or label" : `${kind} code`)
+    )));
   }
 
   kind({ module }) {
@@ -141,12 +104,8 @@ class Profile {
   }
 
   amount(value) {
-    const { unit, isEstimated } = this.weights[this.weightChoice.selectedIndex];
-    const scales = Profile.SCALES[unit];
-    const [step, suffix] = scales.find(([size]) => value >= size) ?? scales.at(-1);
-    const number = (value / step).toLocaleString("en", { maximumSignificantDigits: 3 });
     const share = this.root.total ? 100 * value / this.root.total : 0;
-    return value ? `${isEstimated ? "~" : ""}${number}${suffix} (${share.toFixed(1)}%)` : "0";
+    return value ? `${this.figure(value)} (${share.toFixed(1)}%)` : "0";
   }
 
   describe(node) {
@@ -155,8 +114,7 @@ class Profile {
   }
 
   search() {
-    const share = this.graph.search(this.query.value);
-    this.matched.textContent = this.query.value ? `${(100 * share).toFixed(1)}% match` : "";
+    super.search();
     this.limit = Profile.FIRST_FUNCTIONS;
     this.list();
   }

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from jtrace.model.compare.samples import EXECUTABLE, TOTAL, Key, Sample, Side, joined
+from jtrace.model.compare.samples import EXECUTABLE, TOTAL, EnergyTerms, Key, Sample, Side, joined
 from jtrace.model.settings import Host
+from jtrace.model.window import START_PHASE
 
 
 class Executable(NamedTuple):
@@ -12,6 +13,8 @@ class Executable(NamedTuple):
     """Each has only a total."""
     host: Host | None
     has_passed: bool
+    recording: str | None = None
+    """The file of its sampled run, beside the statistics."""
 
 
 Build = Mapping[str, Executable]
@@ -21,14 +24,39 @@ def passed_names(build: Build) -> set[str]:
     return {name for name, executable in build.items() if executable.has_passed}
 
 
+def _joined_terms(parts: Sequence[Sample]) -> EnergyTerms | None:
+    """Each executable may have found its own idle figure. They count by their time."""
+    if (terms := Side("", tuple(parts)).energy) is None:
+        return None
+    idle_w = [part.energy.idle_w for part in parts if part.energy]
+    if len(set(idle_w)) == 1:
+        return terms
+    if None in idle_w or not (wall_s := sum(part.wall_s for part in parts)):
+        return terms._replace(idle_w=None)
+    idle_j = sum((watts or 0) * part.wall_s for watts, part in zip(idle_w, parts, strict=True))
+    return terms._replace(idle_w=idle_j / wall_s)
+
+
 def _round(parts: Sequence[Sample]) -> Sample:
     """One run of each executable."""
     metrics = dict.fromkeys(metric for part in parts for metric in part.figures[TOTAL])
     total = {m: joined(m, [part.figures[TOTAL].get(m) for part in parts]) for m in metrics}
-    return parts[0]._replace(
-        figures={TOTAL: total},
-        energy=parts[0].energy if len({part.energy for part in parts}) == 1 else None,
+    return parts[0]._replace(figures={TOTAL: total}, energy=_joined_terms(parts))
+
+
+def with_sampled_runs(side: Side, sampled: Mapping[str, Side]) -> Side:
+    """`sampled` has one run for each executable. Their functions add up, as the total does."""
+    samplings = {each.sampling for each in sampled.values()}
+    if len(samplings) != 1 or not (sampling := samplings.pop()):
+        return side
+    runs = {name: each.samples[0] for name, each in sampled.items()}
+    stacks = tuple(
+        row._replace(phase=name if row.phase == START_PHASE else f"{name}: {row.phase}")
+        for name, run in runs.items()
+        for row in run.stacks
     )
+    whole = _round(list(runs.values())).with_functions(stacks, sampling)
+    return side._replace(sampling=sampling, stand_ins=(whole,))
 
 
 def build_side(build: Build, label: str, totalled: Collection[str]) -> Side:

@@ -21,7 +21,16 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def _obstacle(pair: Pair, metric: str, row: Row | None) -> str | None:
+def _idle_decides(pair: Pair, limit: Limit, row: Row) -> bool:
+    """Whether one idle figure for both might put B on the other side of the limit."""
+    a_w, b_w = (side.energy.idle_w or 0 if side.energy else 0 for side in (pair.a, pair.b))
+    wall_s = max(sample.wall_s for side in (pair.a, pair.b) for sample in side.samples)
+    margin_j = (row.b or 0) - (row.a or 0) * (1 + limit.share)
+    return abs(margin_j) <= abs(a_w - b_w) * (1 if pair.as_rates else wall_s)
+
+
+def _obstacle(pair: Pair, limit: Limit, row: Row | None) -> str | None:
+    metric = limit.metric
     if failed := [letter for letter, side in cautions.lettered(pair) if side.exit_code]:
         return f"the command of {' and '.join(failed)} failed; make it exit with 0"
     if broken := [name for name in pair.b.failed_parts if name not in pair.a.failed_parts]:
@@ -36,12 +45,15 @@ def _obstacle(pair: Pair, metric: str, row: Row | None) -> str | None:
     if row and row.p_value is None:
         lack = cautions.too_few_samples(pair) or f"too few have a {metric}"
         return f"too few runs: {lack}; {cautions.more_samples_remedy(pair)}"
+    gap = cautions.idle_gap(pair) if metric == "energy_j" else None
+    if gap and row and _idle_decides(pair, limit, row):
+        return f"the {gap}; trace both with one --idle-watts, or after `jtrace calibrate`"
     return None
 
 
 def verdict_on(pair: Pair, limit: Limit, row: Row | None) -> Verdict:
     """`row` is the total's, for that metric."""
-    if obstacle := _obstacle(pair, limit.metric, row):
+    if obstacle := _obstacle(pair, limit, row):
         return Verdict(limit, "unknown", obstacle)
     assert row
     change = "is 0 in A" if row.ratio is None else f"changed by {row.ratio - 1:+.1%}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import get_args
 
-from jtrace.model.compare.samples import TOTAL, EnergyTerms, Sample, Side
+from jtrace.model.compare.samples import TOTAL, EnergyTerms, Sample, Side, is_energy
 from jtrace.model.idle import IdleSource
 from jtrace.model.report import Energy, Report
 from jtrace.model.settings import Setup
@@ -66,16 +66,22 @@ def _moved(sample: Sample, idle_w: float) -> Sample:
     lost_j = (idle_w - (terms.idle_w or 0)) * terms.target_j_per_idle_w
     factor = max(0, 1 - lost_j / target_j) if target_j else 1
     figures = {
-        key: {**row, "energy_j": (joules := row.get("energy_j")) and joules * factor}
+        key: {m: value * factor if value and is_energy(m) else value for m, value in row.items()}
         for key, row in sample.figures.items()
     }
     return sample._replace(
         figures=figures,
         energy=terms._replace(idle_w=idle_w),
         rough_metrics=sample.rough_metrics | {"energy_j"},
+        stacks=tuple(
+            row._replace(energy_j=row.energy_j and row.energy_j * factor) for row in sample.stacks
+        ),
     )
 
 
 def moved_to_idle(side: Side, idle_w: float) -> Side:
     """For reports, which lack the windows to be split again. All rows change in proportion."""
-    return side._replace(samples=tuple(_moved(sample, idle_w) for sample in side.samples))
+    return side._replace(
+        samples=tuple(_moved(sample, idle_w) for sample in side.samples),
+        stand_ins=tuple(_moved(sample, idle_w) for sample in side.stand_ins),
+    )

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Literal, NamedTuple
 
+from jtrace.model.compare.function_names import SELF, function_figures, matched_stacks
 from jtrace.model.history_rows import MACHINE
 from jtrace.model.report import Metrics, Report
-from jtrace.model.settings import Host
+from jtrace.model.settings import Host, Sampling
+from jtrace.model.stacks import StackRow
 
 PEAK_RSS = "peak_rss_bytes"
 USAGE_METRICS = (
@@ -20,7 +22,15 @@ USAGE_METRICS = (
     "write_bytes",
 )
 # Any other metric is a counter, under its event's name.
-OWN_METRICS = ("wall_s", *USAGE_METRICS, "user_s", "kernel_s", "count")
+OWN_METRICS = (
+    "wall_s",
+    "self_cpu_s",
+    "self_energy_j",
+    *USAGE_METRICS,
+    "user_s",
+    "kernel_s",
+    "count",
+)
 
 Figures = Mapping[str, float | None]
 
@@ -37,6 +47,11 @@ class Key(NamedTuple):
 
 TOTAL = Key("total", ("total",))
 EXECUTABLE = "executable"
+FUNCTION = "function"
+
+
+def is_energy(metric: str) -> bool:
+    return metric.removeprefix(SELF) == "energy_j"
 
 
 class EnergyTerms(NamedTuple):
@@ -66,10 +81,17 @@ class Sample(NamedTuple):
     """Those that are estimated or scaled."""
     others_cpu_s: float | None = None
     exit_code: int | None = None
+    stacks: tuple[StackRow, ...] = ()
+    """Under the names that match them up."""
 
     @property
     def wall_s(self) -> float:
         return self.figures[TOTAL].get("wall_s") or 0
+
+    def with_functions(self, stacks: tuple[StackRow, ...], sampling: Sampling) -> "Sample":
+        rows = function_figures(stacks, sampling.events[1:])
+        functions = {Key(FUNCTION, (name,)): row for name, row in rows}
+        return self._replace(figures={**self.figures, **functions}, stacks=stacks)
 
 
 class Side(NamedTuple):
@@ -87,6 +109,19 @@ class Side(NamedTuple):
     parts: Mapping[Key, "Side"] = {}
     """Rows that have runs of their own, as a suite's executables do."""
     failed_parts: tuple[str, ...] = ()
+    sampling: Sampling | None = None
+    """None where there are no stacks."""
+    stand_ins: tuple[Sample, ...] = ()
+    """For samples that lack their stacks: a report's median run, or a suite's sampled one."""
+
+    @property
+    def with_stacks(self) -> "Side":
+        has_stacks = any(sample.stacks for sample in self.samples)
+        return self if has_stacks else self._replace(samples=self.stand_ins)
+
+    @property
+    def with_functions(self) -> "Side":
+        return self if any(key.scope == FUNCTION for key in self.keys) else self.with_stacks
 
     @property
     def energy(self) -> EnergyTerms | None:
@@ -125,7 +160,7 @@ class Scope(NamedTuple):
     plural: str
     """Its key in JSON too."""
     name_key: str
-    rows: Callable[[Report], Iterable[tuple[tuple[str, ...], Figures]]]
+    rows: Callable[[Report], Iterable[tuple[tuple[str, ...], Figures]]] = lambda _: ()
 
 
 SCOPES: Mapping[str, Scope] = {
@@ -145,6 +180,7 @@ SCOPES: Mapping[str, Scope] = {
             for row in report.zones
         ),
     ),
+    FUNCTION: Scope("functions", "name"),  # its rows come with the stacks
     "process": Scope(
         "processes",
         "name",
@@ -200,11 +236,15 @@ def sample_of(report: Report, others_cpu_s: float | None = None) -> Sample:
             figures[key] = row
     rough = frozenset([*report.total.counter_coverage, *["energy_j"] * report.is_estimated])
     terms = _energy_terms(report)
-    return Sample(figures, report.started_at_s, terms, rough, others_cpu_s, report.exit_code)
+    sample = Sample(figures, report.started_at_s, terms, rough, others_cpu_s, report.exit_code)
+    if not report.sampling:
+        return sample
+    return sample.with_functions(matched_stacks(report.stacks), report.sampling)
 
 
 def side_of(report: Report, label: str, samples: Sequence[Sample] = ()) -> Side:
     """Without samples, the report itself is the only one."""
+    lacks_stacks = report.sampling and samples and not any(each.stacks for each in samples)
     return Side(
         label,
         tuple(samples) or (sample_of(report),),
@@ -212,4 +252,6 @@ def side_of(report: Report, label: str, samples: Sequence[Sample] = ()) -> Side:
         is_open_ended=report.exit_code is None,
         exit_code=report.exit_code,
         lost=report.lost,
+        sampling=report.sampling,
+        stand_ins=(sample_of(report),) if lacks_stacks else (),
     )
