@@ -32,7 +32,7 @@ def parse_statistics(data: bytes, path: str) -> _Json | None:
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):
-        document = _parse_yaml(data, path) if path.endswith((".yaml", ".yml")) else None
+        document = _parse_yaml(data, path) if path.lower().endswith((".yaml", ".yml")) else None
     if not (isinstance(document, dict) and document):
         return None
     if not all(isinstance(build, dict) for build in document.values()):
@@ -54,8 +54,10 @@ def _host(value: object, where: str) -> Host:
 
 
 def _terms(entry: _Json, where: str) -> EnergyTerms | None:
-    if (basis := entry.get("energy_basis")) not in ("measured", "estimated"):
+    if (basis := entry.get("energy_basis")) is None:
         return None
+    if basis not in ("measured", "estimated"):
+        raise DamagedError(f"{where}.energy_basis is neither measured nor estimated")
     return EnergyTerms(basis, idle_w=amount(entry.get("idle_w"), f"{where}.idle_w"))
 
 

@@ -6,9 +6,10 @@ from itertools import chain
 from typing import Any
 
 from jtrace.energy_setup import with_other_split
+from jtrace.model.compare.blocks import with_even_stacks
 from jtrace.model.compare.one_idle import learnt_idle, pinned_setup, with_idle_origin
 from jtrace.model.compare.repeats import Repeats, Run, repeats_of, run_of
-from jtrace.model.compare.samples import Sample, Side, sample_of, side_of
+from jtrace.model.compare.samples import Side, sample_of, side_of
 from jtrace.model.report import Report
 from jtrace.model.rollup import Rollup
 from jtrace.model.window import Window
@@ -81,10 +82,10 @@ def recorded_side(
     playback = Playback(recording, split_changes)
     if not in_blocks:
         return side_of(playback.report(), label)
-    samples: list[Sample] = []
-    lost: Counter[str] = Counter()
     with recording.checking():
-        for report in _block_reports(playback):
-            samples.append(sample_of(report))
-            lost.update(report.lost)
-    return side_of(report, label, samples)._replace(are_blocks=True, lost=lost)
+        blocks = list(_block_reports(playback))
+        samples = list(map(sample_of, with_even_stacks(blocks)))
+    lost = sum((Counter(block.lost) for block in blocks), Counter[str]())
+    exit_code = recording.ending.exit_code if recording.ending else None
+    side = side_of(blocks[0], label, samples)
+    return side._replace(are_blocks=True, exit_code=exit_code, lost=lost)

@@ -49,7 +49,7 @@ class _Source:
             self.build = read_build(builds, name, path)
         elif name is not None:
             raise JtraceError(
-                f"{path!r} is not a suite's statistics, so it has no build {name!r}",
+                f"{path!r} is not a suite's statistics, or is damaged, so it has no build {name!r}",
                 "leave the name out, or give a file that `jtrace suite` wrote",
             )
         else:

@@ -4,25 +4,29 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from jtrace.errors import JtraceError
 from jtrace.export.comparison.page import render_html
 from jtrace.export.comparison.table import render_table
 from jtrace.export.json_report import render_json
 from jtrace.model.compare.comparison import compare
+from jtrace.model.compare.gate import Limit
 from jtrace.model.compare.rows import Pair
 from jtrace.model.compare.samples import side_of
 from jtrace.model.settings import SplitOptions, SplitRules
+from jtrace.store.recording.layout import Ending
 from jtrace.workflows.stored_sides import stored_pair
 
 from support.browser import browser
+from support.recordings import record
 from support.repeats import (
     busy_run,
     has_words,
     plain_run,
     repeated,
     rows_of,
-    write_recording,
+    stored,
     write_runs,
 )
 from support.reports import AWKWARD_NAMES
@@ -44,11 +48,6 @@ def compared(*arguments, exit_code=0):
     result = jtrace("compare", "--json", "-", *arguments)
     assert result.returncode == exit_code, result.stderr
     return json.loads(result.stdout)
-
-
-def stored(a, b, as_rates=None, **changes):
-    comparison = compare(stored_pair(str(a), str(b), changes, as_rates))
-    return comparison, {(r.key.scope, r.key.name, r.metric): r for r in comparison.rows}
 
 
 def test_a_slowdown_of_a_tenth_is_caught_among_hundreds_of_rows(tmp_path):
@@ -148,7 +147,9 @@ def serving(seconds, cpus, noise=None):
 def test_long_recordings_compare_as_rates_on_one_idle_figure(tmp_path):
     noise = random.Random(0)
     a, b = (
-        write_recording(tmp_path / name, given_idle(idle_w, target_kind="cgroup"), windows)
+        record(
+            tmp_path / name, given_idle(idle_w, target_kind="cgroup"), windows, ending=Ending(None)
+        )
         for name, idle_w, windows in (
             ("a", 10, serving(60, 0.5, noise)),
             ("b", 14, serving(47, 0.6, noise)),
@@ -165,6 +166,8 @@ def test_long_recordings_compare_as_rates_on_one_idle_figure(tmp_path):
     whole = stored(a, b, as_rates=False)[1][CPU]
     assert (whole.a / 60, whole.b / 47) == pytest.approx((rows[CPU]["a"], rows[CPU]["b"]))
     assert whole.is_significant is None
+    failed = record(tmp_path / "c", given_idle(10), serving(9, 1), ending=Ending(7))
+    assert has_words(stored(a, failed)[0].warnings, "B failed, with exit code 7")
 
 
 def test_reports_are_moved_to_one_idle_figure_unless_their_hardware_differs(tmp_path):
@@ -199,6 +202,7 @@ def statistics(tmp_path):
         "O:2": {"sort": entry(1), "hash": entry(1), "crash": {"format": 1, "ok": False}},
         "other": {"app": entry(1)},
         "newer": {"sort": entry(1, format=2)},
+        "vague": {"sort": entry(1, energy_basis="Measured")},
         "damaged": {"sort": entry(1, runs=1) | {"runs": [{"real_s": "1"}]}},
     }
     (tmp_path / "stats.json").write_text(json.dumps(builds))
@@ -219,14 +223,27 @@ def test_builds_of_a_suite(statistics):
     assert "crash failed" in document["limits"][0]["reason"]
 
 
-def test_yaml_needs_pyyaml(statistics, monkeypatch):
-    yaml, path = pytest.importorskip("yaml"), statistics.with_suffix(".yaml")
+def test_yaml_reads_as_json_does(statistics):
+    path = statistics.with_suffix(".yaml")
     path.write_text(yaml.safe_dump(json.loads(statistics.read_text()), sort_keys=False))
     found, expected = (stored(f"{p}:O0", f"{p}:O:2")[1] for p in (path, statistics))
     assert found == expected
-    monkeypatch.setitem(sys.modules, "yaml", None)
-    with pytest.raises(JtraceError, match="needs PyYAML"):
-        stored(f"{path}:O0", f"{path}:O0")
+
+
+@pytest.mark.parametrize(("user_s", "outcome"), [(1.1, "unknown"), (2, "regression")])
+def test_a_gap_in_idle_power_stops_the_gate_only_where_it_could_decide(tmp_path, user_s, outcome):
+    def measured(user_s, idle_w):
+        found = entry(user_s, energy_basis="measured", idle_w=idle_w)
+        return found | {"runs": [run | {"energy_j": 20 * run["user_s"]} for run in found["runs"]]}
+
+    path = tmp_path / "stats.json"
+    a, b = ({"x": measured(s, w), "y": measured(s, w + 1)} for s, w in ((1, 10), (user_s, 8)))
+    path.write_text(json.dumps({"a": a, "b": b}))
+    comparison = compare(stored_pair(f"{path}:a", f"{path}:b", {}, None), [Limit("energy_j", 0.05)])
+    assert comparison.verdicts[0].outcome == outcome
+    assert has_words(comparison.warnings, "10.50 W against 8.50 W")
+    with pytest.raises(JtraceError, match="give it to `jtrace suite`"):
+        stored(f"{path}:a", f"{path}:b", idle_w=9)
 
 
 @pytest.mark.parametrize(
@@ -237,6 +254,7 @@ def test_yaml_needs_pyyaml(statistics, monkeypatch):
         ("stats.json:other", "no executable passed in both"),
         ("stats.json:newer", "upgrade jtrace"),
         ("stats.json:damaged", "damaged: damaged.sort.runs.* is not an amount"),
+        ("stats.json:vague", "neither measured nor estimated"),
         ("report:O0", "is not a suite's statistics"),
         ("broken", r"damaged: runs\[0\].total is not an object"),
         ("absent", "cannot read"),

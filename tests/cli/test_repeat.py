@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import signal
 import subprocess
 
@@ -9,7 +10,7 @@ import pytest
 
 from support.machine import NOBODY
 from support.rapl import Zone, drawing
-from support.repeats import has_words, rows_of
+from support.repeats import has_words, rows_of, stored
 from support.running import (
     JTRACE,
     assert_one_line_error,
@@ -118,6 +119,41 @@ def test_two_commands_take_turns_as_the_invoking_user(actor, public_folder, monk
     work = rows_of(document)["phase", "work", "cpu_s"]
     assert (work["a"], work["b"]) == (near(0.01), near(0.08))
     assert not has_words(document["warnings"], "interleaved")
+
+
+def test_the_function_that_got_slower_is_found_in_a_program_of_another_name(build, tmp_path):
+    program = build("hot_functions", "-fno-omit-frame-pointer")
+    for name in ("old", "new"):
+        shutil.copy(program, tmp_path / name)
+    options = "--stacks", "--repeat", 1, "--warmup", 0, "--json", "-"
+    result = jtrace("compare", *options, "--run", "./old 0.05", "./new 0.2", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    rows = rows_of(json.loads(result.stdout))
+    heavy = rows["function", "heavy", "cpu_s"]
+    assert (heavy["a"], heavy["b"]) == pytest.approx((0.0375, 0.15), rel=0.35)
+    own = [row for (_, _, metric), row in rows.items() if metric == "self_cpu_s"]
+    assert sum(row["b"] or 0 for row in own) == pytest.approx(rows["total", "total", "cpu_s"]["b"])
+
+
+def test_builds_of_a_real_suite_compare_down_to_their_functions(build, tmp_path):
+    for name, cpu_s in (("base", 0.04), ("change", 0.16)):
+        (tmp_path / name).mkdir()
+        (app := tmp_path / name / "app").write_text(
+            f"#!/bin/sh\nexec {build('hot_functions', '-fno-omit-frame-pointer')} {cpu_s}\n"
+        )
+        app.chmod(0o755)
+    options = "-x", "app", "--steps", "time,energy,stacks", "-o", "out"
+    assert jtrace("suite", "base", "change", *options, cwd=tmp_path).returncode == 0
+    path = tmp_path / "out" / "stats.json"
+    comparison, rows = stored(f"{path}:base", f"{path}:change")
+    for key in (("executable", "app", "cpu_s"), ("total", "total", "energy_j")):
+        assert rows[key].ratio == pytest.approx(4, rel=0.5)
+    assert rows["function", "heavy", "cpu_s"].b == pytest.approx(0.12, rel=0.35)
+    assert has_words(comparison.warnings, "jtrace suite --repeat")
+    copy = shutil.copy(path, path.with_name("earlier.json"))
+    comparison, rows = stored(f"{copy}:base", f"{path}:change")
+    assert ("function", "heavy", "cpu_s") not in rows
+    assert has_words(comparison.warnings, "Functions are not compared")
 
 
 @pytest.mark.parametrize(

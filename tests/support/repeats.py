@@ -5,11 +5,10 @@ import json
 from jtrace.export.json_report import to_dict
 from jtrace.export.runs_json import repeat_keys
 from jtrace.model.accounts import Usage
+from jtrace.model.compare.comparison import compare
 from jtrace.model.compare.repeats import Run, repeats_of
-from jtrace.model.step import Step
 from jtrace.model.window import Span, SpanGroup
-from jtrace.store.recording.layout import Ending, Header
-from jtrace.store.recording.writer import Recorder
+from jtrace.workflows.stored_sides import stored_pair
 
 from .windows import SECOND, account, report_of, setup, window
 
@@ -57,14 +56,13 @@ def write_runs(path, reports):
     return path
 
 
-def write_recording(path, trace_setup, windows, exit_code=None):
-    recorder = Recorder(str(path))
-    recorder.begin(Header(trace_setup, "it", 1.0, "0"))
-    for each in windows:
-        recorder.add(Step(each, None))
-    recorder.close(Ending(exit_code))
-    assert not recorder.failure
-    return path
+def keyed(comparison):
+    return {(row.key.scope, row.key.name, row.metric): row for row in comparison.rows}
+
+
+def stored(a, b, as_rates=None, **changes):
+    comparison = compare(stored_pair(str(a), str(b), changes, as_rates))
+    return comparison, keyed(comparison)
 
 
 def rows_of(document):

@@ -32,7 +32,7 @@ def change_text(ratio: float | None) -> str:
         return units.UNKNOWN
     if ratio >= 10:
         return f"{units.count(ratio)}x"
-    return "0%" if ratio == 1 else f"{ratio - 1:+.{1 if abs(ratio - 1) < 0.9995 else 0}%}"
+    return "0%" if ratio == 1 else f"{ratio - 1:+z.{1 if abs(ratio - 1) < 0.9995 else 0}%}"
 
 
 def direction(row: Row) -> str:
