@@ -166,7 +166,7 @@ def notes_of(pair: Pair) -> Iterator[str]:
             yield "Energy is estimated from time, so it shows nothing beyond cpu_s and wall_s."
         elif depends_on_idle(a) and a.idle_w == b.idle_w:
             yield (
-                "Neither side tells its idle power, so their joules may not be alike in that."
+                "Idle power is unknown on both sides, so their joules may include it."
                 if a.idle_w is None
                 else f"Both sides use one idle figure, {a.idle_w:.2f} W."
             )
