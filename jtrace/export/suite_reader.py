@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 from jtrace.errors import JtraceError, UsageError
@@ -20,12 +19,8 @@ _Json = Mapping[str, Any]
 
 
 def _parse_yaml(data: bytes, path: str) -> object:
-    try:
-        yaml = import_module("yaml")
-    except ImportError:
-        raise JtraceError(
-            f"{path!r} needs PyYAML to be read", "install it, or save the statistics as JSON"
-        ) from None
+    import yaml  # on use: it is slow to load
+
     try:
         return yaml.safe_load(data)
     except (yaml.YAMLError, ValueError, RecursionError):
@@ -37,7 +32,7 @@ def parse_statistics(data: bytes, path: str) -> _Json | None:
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):
-        document = _parse_yaml(data, path) if path.endswith((".yaml", ".yml")) else None
+        document = _parse_yaml(data, path) if path.lower().endswith((".yaml", ".yml")) else None
     if not (isinstance(document, dict) and document):
         return None
     if not all(isinstance(build, dict) for build in document.values()):
@@ -59,8 +54,10 @@ def _host(value: object, where: str) -> Host:
 
 
 def _terms(entry: _Json, where: str) -> EnergyTerms | None:
-    if (basis := entry.get("energy_basis")) not in ("measured", "estimated"):
+    if (basis := entry.get("energy_basis")) is None:
         return None
+    if basis not in ("measured", "estimated"):
+        raise DamagedError(f"{where}.energy_basis is neither measured nor estimated")
     return EnergyTerms(basis, idle_w=amount(entry.get("idle_w"), f"{where}.idle_w"))
 
 
@@ -85,10 +82,12 @@ def _executable(value: object, where: str, path: str) -> Executable:
         )
     terms, place = _terms(entry, where), f"{where}.runs"
     runs = [record(run, place) for run in items(entry.get("runs"), place)] or [entry]
+    files = record(entry.get("files") or {}, f"{where}.files")
     return Executable(
         tuple(_sample(run, terms, place) for run in runs),
         None if entry.get("host") is None else _host(entry["host"], f"{where}.host"),
         has_passed=entry.get("ok") is not False,
+        recording=text(files.get("stacks"), f"{where}.files.stacks"),
     )
 
 
