@@ -1,9 +1,11 @@
 """The running kernel's functions."""
 
 import math
+import operator
 import time
 from array import array
 from bisect import bisect_right
+from collections.abc import Callable
 from contextlib import suppress
 
 from jtrace.model.stacks import KERNEL, Frame, unnamed
@@ -15,8 +17,13 @@ _FRESH_S = 30
 
 
 class KernelSymbols:
-    def __init__(self, path: str = "/proc/kallsyms") -> None:
+    def __init__(
+        self,
+        path: str = "/proc/kallsyms",
+        run_slow: Callable[[Callable[[], None]], None] = operator.call,
+    ) -> None:
         self._path = path
+        self._run_slow = run_slow
         self._starts = array("Q")
         self._names: list[bytes] = []
         self._image = range(0)
@@ -40,7 +47,7 @@ class KernelSymbols:
     def frame(self, address: int) -> Frame:
         is_in_image = address in self._image
         if not is_in_image and time.monotonic() - self._read_at > _FRESH_S:
-            self._read()
+            self._run_slow(self._read)
             is_in_image = address in self._image
         index = bisect_right(self._starts, address) - 1
         if index < 0 or not (

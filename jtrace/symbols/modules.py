@@ -1,11 +1,13 @@
 """The files that code is mapped from: finding the very file, and reading its symbols once."""
 
 import ctypes
+import operator
 import os
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from weakref import WeakValueDictionary
 
 from jtrace.kernel.code_log import Mapped
@@ -57,8 +59,13 @@ def _is_the_file(status: os.stat_result, mapped: Mapped) -> bool:
 
 
 class Modules:
-    def __init__(self, keep: Keeper | None = None) -> None:
+    def __init__(
+        self,
+        keep: Keeper | None = None,
+        run_slow: Callable[[Callable[[], None]], None] = operator.call,
+    ) -> None:
         self._keep = keep
+        self._run_slow = run_slow
         self._by_version: WeakValueDictionary[tuple[int, ...], Module] = WeakValueDictionary()
         self._by_inode: WeakValueDictionary[tuple[int, ...], Module] = WeakValueDictionary()
         self._recent: OrderedDict[Module, None] = OrderedDict()
@@ -81,7 +88,7 @@ class Modules:
         if handle := module.handle:
             module.handle = None
             with suppress(OSError, ElfError):
-                self._read(module, handle, roots)
+                self._run_slow(partial(self._read, module, handle, roots))
         self._recent[module] = None
         self._recent.move_to_end(module)
         if len(self._recent) > _REMEMBERED_MODULES:

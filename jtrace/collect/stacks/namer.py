@@ -71,10 +71,10 @@ def _writes_map_at_exit(pid: int) -> bool:
 
 
 class Namer:
-    def __init__(self, spaces: AddressSpaces, modules: Modules) -> None:
+    def __init__(self, spaces: AddressSpaces, modules: Modules, kernel: KernelSymbols) -> None:
         self._spaces = spaces
         self._modules = modules
-        self._kernel = KernelSymbols()
+        self._kernel = kernel
         self._own_root = Handle.of("/")
         limit = read_text("/proc/sys/kernel/perf_event_max_stack")
         self._deepest_bytes = 8 * min(MAX_DEPTH, int(limit or MAX_DEPTH))
@@ -107,9 +107,9 @@ class Namer:
             born_ns = (
                 head.born_boot_ns + time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
             )
-            space.perf_map = PerfMap(
-                space.roots[0].inside(b"/tmp"), head.own_pid, head.uid, born_ns
-            )
+            # Under its container's PID, this machine's /tmp may hold a stranger's map.
+            home = root or (self._own_root if head.own_pid == head.pid else None)
+            space.perf_map = PerfMap(home and home.inside(b"/tmp"), head.own_pid, head.uid, born_ns)
         for region in (*space.logged, *(space.older or ())):
             if region.is_file and not region.was_sought:
                 region.module = self._modules.find(region.mapped, head.pid, space.roots)

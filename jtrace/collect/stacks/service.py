@@ -4,10 +4,12 @@ import errno
 import os
 import resource
 import select
+import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent import futures
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -22,6 +24,7 @@ from jtrace.kernel.code_log import CodeLog
 from jtrace.model.stacks import LOST, Frame
 from jtrace.model.text import decode_name
 from jtrace.symbols.address_spaces import AddressSpaces
+from jtrace.symbols.kernel_symbols import KernelSymbols
 from jtrace.symbols.modules import Modules
 
 MAX_LATE_STACKS = 100_000
@@ -31,6 +34,8 @@ _SAVE_LOG_S = 0.1
 _REST_S = 0.005
 # A task is still sampled for a moment after its exit is logged.
 _AFTERLIFE_NS = 200_000_000
+# Each system call waits this long for a thread that is reading symbols.
+_SWITCH_S = 0.0002
 _MAX_MEMORY_BYTES = 8 * 2**30
 
 _Sums = dict[tuple[Source, Frames], list[int]]
@@ -49,7 +54,12 @@ class _Service:
         archive = Archive(folder, order.file_owner, self._notes.append) if folder else None
         self._log = CodeLog()
         self._spaces = AddressSpaces(self._log.take)
-        self._namer = Namer(self._spaces, Modules(archive.keep if archive else None))
+        self._reader = futures.ThreadPoolExecutor(1)
+        self._namer = Namer(
+            self._spaces,
+            Modules(archive.keep if archive else None, self._while_holding_files),
+            KernelSymbols(run_slow=self._while_holding_files),
+        )
         self.sampler = Sampler(order)
         self._by_window: dict[int, _Sums] = {}
         self._late: dict[int, _Sums] = {}
@@ -71,7 +81,7 @@ class _Service:
                     raise
 
     def _save_log(self) -> None:
-        """For the times when the other thread reads a large file's symbols."""
+        """For the times when the main thread has many stacks to name."""
         while True:
             time.sleep(_SAVE_LOG_S)
             self._log.save()
@@ -82,6 +92,13 @@ class _Service:
         for stack in stacks:
             if stack.user:
                 self._namer.hold_files(stack.head)
+
+    def _while_holding_files(self, read_symbols: Callable[[], None]) -> None:
+        """A whole container can come and go while one large file is read."""
+        reading = self._reader.submit(read_symbols)
+        while futures.wait([reading], _REST_S).not_done:
+            self.hold_files()
+        reading.result()
 
     def name_samples(self) -> None:
         turned_ns = time.monotonic_ns()
@@ -133,6 +150,7 @@ class _Service:
 
 
 def _limit_self() -> None:
+    sys.setswitchinterval(_SWITCH_S)
     with suppress(OSError):  # it should not push the traced program aside when it wakes
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     with suppress(OSError, ValueError):
