@@ -18,7 +18,7 @@ from jtrace.model.settings import Setup
 from jtrace.model.step import Step
 from jtrace.model.tally import Tally
 from jtrace.model.timeline import Timeline, slots_of
-from jtrace.model.window import Span, Window
+from jtrace.model.window import Sample, Span, Window
 from jtrace.model.zone_table import MAX_MARKER_SHARE, ZoneTable
 
 MAX_CGROUPS = 10_000
@@ -112,8 +112,12 @@ class Rollup:
         self._history.add(window, attribution, sum(window.accounts.column(CPU)))
         for charges in attribution.charges:
             self._folder.add(charges)
+        self.add_samples(window.samples)
+
+    def add_samples(self, samples: Sequence[Sample]) -> None:
+        """Apart from `add`, for those that came after the last window that counts."""
         if self._stacks:
-            self._stacks.add_samples(window.samples)
+            self._stacks.add_samples(samples)
         if self._folder.is_full or (self._stacks and self._stacks.is_full):
             self.fold()
 

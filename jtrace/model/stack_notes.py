@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from jtrace.model.stacks import CUT_SHORT, JIT, KERNEL, StackRow, unnamed
+from jtrace.model.stacks import CUT_SHORT, JIT, KERNEL, NOT_SAMPLED, StackRow, unnamed
 
 _NOTABLE_SHARE = 0.1
 _NOTABLE_SAMPLES = 20
+_NOTABLE_UNSAMPLED_S = 0.05
 _MODULES_NAMED = 3
 _PYTHON_INTERPRETER = "_PyEval_EvalFrameDefault"
 
@@ -37,6 +38,17 @@ def _lacks_python_names(rows: Sequence[StackRow], samples: int) -> bool:
     return not is_named and _notable(modules, samples) is not None
 
 
+def _unsampled_notes(rows: Sequence[StackRow]) -> Iterator[str]:
+    cpu_s = sum(row.cpu_s or 0 for row in rows)
+    unsampled_s = sum(row.cpu_s or 0 for row in rows if row.frames[0] == NOT_SAMPLED)
+    if unsampled_s >= max(_NOTABLE_UNSAMPLED_S, _NOTABLE_SHARE * cpu_s):
+        yield (
+            f"{unsampled_s / cpu_s:.0%} of the CPU time is in processes or phases that have no "
+            "samples. Brief ones need a higher --frequency. A JVM that names its code at exit has "
+            "none until then."
+        )
+
+
 def stack_notes(rows: Sequence[StackRow]) -> Iterator[str]:
     cut: Counter[str] = Counter()
     nameless: Counter[str] = Counter()
@@ -49,6 +61,7 @@ def stack_notes(rows: Sequence[StackRow]) -> Iterator[str]:
             cut[row.frames[1].module] += row.samples
         if (leaf := row.frames[-1]).name[:1] == "[" and leaf == unnamed(leaf.module):
             nameless[leaf.module] += row.samples
+    yield from _unsampled_notes(rows)
     if found := _notable(cut, samples):
         yield (
             f"Missing frame pointers cut {found[0]} of the stacks short, mostly in {found[1]}, so "

@@ -94,6 +94,8 @@ class Sample(NamedTuple):
     samples: int
     events: int
     """How many the samples stand for. The CPU clock counts nanoseconds."""
+    late_ns: int | None = 0
+    """From the start of the window that they were taken in to that of this one. None if unknown."""
 
 
 class Window(NamedTuple):
@@ -128,6 +130,8 @@ class Window(NamedTuple):
     """The living threads of the process that a view had open."""
     samples: tuple[Sample, ...] = ()
     """Those that were named in time. The rest come with a later window."""
+    owes_samples: bool = False
+    """Whether some that were taken by its end may be still to come."""
 
     @property
     def duration_ns(self) -> int:

@@ -62,6 +62,7 @@ class StackCollector:
         self._begin_ns: int | None = None
         self._new_cpus: frozenset[int] = frozenset()
         self._has_failed = False
+        self._some_are_held_back = False
 
         map_fds = {name: ledger.map_fd(theirs) for name, theirs in SHARED_MAPS.items()}
         self._connection, far_end = Pipe()
@@ -124,7 +125,7 @@ class StackCollector:
         self._new_cpus |= self._ledger.online_cpus - self._cpus
         self._cpus = self._ledger.online_cpus
         self._wait(0)
-        if is_last or not self._awaited:
+        if asks := is_last or not self._awaited:
             self._send(Request(self._begin_ns, window.end_ns, self._new_cpus, is_last))
             self._new_cpus = frozenset()
         if is_last:
@@ -132,7 +133,9 @@ class StackCollector:
         elif ends_interval:
             limit_s = min(_INTERVAL_WAIT_S, window.duration_ns / 2e9)
             self._wait(limit_s, self._ledger.fileno())
+        has_all_answers = asks and not self._awaited
         window = self._with_answers(window)
+        window = window._replace(owes_samples=self._some_are_held_back or not has_all_answers)
         if is_last and self._awaited > 0 and not self._has_failed:
             note = f"The last samples are missing: naming them took over {_LAST_WAIT_S} s."
             return window._replace(notes=(*window.notes, note))
@@ -146,11 +149,13 @@ class StackCollector:
                 self._has_failed = True
                 notes.append(f"Stacks show only the first part of the trace: {answer}.")
             elif answer:
+                self._some_are_held_back = answer.holds_some_back
                 lost.update(answer.lost)
                 notes += answer.notes
-                for (process_id, pid, name, phase, event), *stack in answer.stacks:
+                for (process_id, pid, name, phase, event, start_ns), *stack in answer.stacks:
+                    late_ns = None if start_ns is None else window.start_ns - start_ns
                     names = name, self._ledger.phase_name(phase), self.sampling.events[event]
-                    samples.append(Sample._make((process_id, pid or None, *names, *stack)))
+                    samples.append(Sample._make((process_id, pid or None, *names, *stack, late_ns)))
         return window._replace(samples=tuple(samples), lost=dict(lost), notes=tuple(notes))
 
     def close(self) -> None:

@@ -35,6 +35,8 @@ class Source(NamedTuple):
     name: str
     phase: int
     event: int
+    window_start_ns: int | None
+    """None where the samples of many windows have merged."""
 
 
 class Batch(NamedTuple):
@@ -42,3 +44,4 @@ class Batch(NamedTuple):
     """Each with its samples, and the events that those stand for."""
     lost: Mapping[str, int]
     notes: list[str]
+    holds_some_back: bool

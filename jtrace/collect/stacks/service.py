@@ -108,15 +108,26 @@ class _Service:
         for count, stack in self.sampler.drain():
             raw_name = stack.head.name if stack else b""
             name = decode_name(raw_name, was_cut=len(raw_name) == COMM_BYTES - 1)
-            source = Source(count.process_id, count.pid, name, count.phase, count.event)
+            when = count.phase, count.event, count.window_start_ns
+            source = Source(count.process_id, count.pid, name, *when)
             key = source, self._namer.frames(stack) if stack else (LOST,)
             sums = self._by_window.setdefault(count.window_start_ns, {})
             _add(sums, key, count.samples, count.events)
             self._stackless_samples += 0 if stack else count.samples
         self._spaces.forget_ended_before(turned_ns - _AFTERLIFE_NS)
 
+    def _make_room_for_late(self) -> bool:
+        """Names are worth more than times. Returns whether there is room."""
+        if sum(map(len, self._late.values())) <= MAX_LATE_STACKS:
+            return True
+        for pid, stacks in self._late.items():
+            merged = self._late[pid] = {}
+            for (source, frames), amounts in stacks.items():
+                _add(merged, (source._replace(window_start_ns=None), frames), *amounts)
+        return sum(map(len, self._late.values())) <= MAX_LATE_STACKS * 3 // 4
+
     def _release_late(self, ready: _Sums, *, is_last: bool) -> None:
-        must = is_last or sum(map(len, self._late.values())) > MAX_LATE_STACKS
+        must = is_last or not self._make_room_for_late()
         for pid in [pid for pid in self._late if must or not os.path.exists(f"/proc/{pid}")]:
             stacks = self._late.pop(pid)
             late = {f for _, frames in stacks for f in frames if isinstance(f, LateFrame)}
@@ -133,7 +144,8 @@ class _Service:
         for start_ns in sorted(ns for ns in self._by_window if ns < request.end_ns):
             sums = self._by_window.pop(start_ns)
             for key, amounts in sums.items() if start_ns >= request.begin_ns else ():
-                is_late = LateFrame in map(type, key[1])
+                # Its other stacks wait too, or all of its time would be spread over those.
+                is_late = key[0].pid in self._late or LateFrame in map(type, key[1])
                 _add(self._late.setdefault(key[0].pid, {}) if is_late else ready, key, *amounts)
         self._release_late(ready, is_last=request.is_last)
         lost = Counter(
@@ -146,7 +158,7 @@ class _Service:
             (source, tuple(f for f in frames if isinstance(f, Frame)), samples, events)
             for (source, frames), (samples, events) in ready.items()
         ]
-        return Batch(stacks, dict(news), notes)
+        return Batch(stacks, dict(news), notes, bool(self._late))
 
 
 def _limit_self() -> None:

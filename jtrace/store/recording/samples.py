@@ -37,6 +37,8 @@ class PackedSamples(NamedTuple):
     """Each sample's stack, less that of the sample before."""
     samples: tuple[int, ...] = ()
     events: tuple[int, ...] = ()
+    late_ns: tuple[int | None, ...] = ()
+    """Empty if none is late."""
 
 
 class SampleWriter:
@@ -69,6 +71,7 @@ class SampleWriter:
                 stack = known_stacks[key]
             rows.append((known_sources[source], stack, sample.samples, sample.events))
         numbers, stacks, counts, events = zip(*rows, strict=True)
+        late_ns = tuple(sample.late_ns for sample in samples)
         return PackedSamples(
             forgets,
             tuple(sources),
@@ -80,6 +83,7 @@ class SampleWriter:
             tuple(stack - before for stack, before in zip(stacks, (0, *stacks), strict=False)),
             counts,
             events,
+            late_ns if set(late_ns) != {0} else (),
         )
 
 
@@ -113,11 +117,13 @@ def unpack_samples(
         return (), book
     book = _extended(SampleBook() if packed.forgets else book, packed)
     samples, stack = [], 0
-    for source, step, count, events in zip(*packed[-4:], strict=True):
+    columns = packed.sources, packed.stack_steps, packed.samples, packed.events
+    delays_ns = packed.late_ns or (0,) * len(packed.sources)
+    for source, step, count, events, late_ns in zip(*columns, delays_ns, strict=True):
         stack += step
         if not (0 <= source < len(book.sources) and 0 < stack < len(book.stacks)):
             raise ValueError("a sample has no source, or no stack")
-        if count < 0 or events < 0:
+        if min(count, events, late_ns or 0) < 0:
             raise ValueError("a sample's count is negative")
-        samples.append(Sample(*book.sources[source], book.stacks[stack], count, events))
+        samples.append(Sample(*book.sources[source], book.stacks[stack], count, events, late_ns))
     return tuple(samples), book
