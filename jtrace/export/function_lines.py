@@ -1,15 +1,20 @@
 """The table of hot functions."""
 
+from collections.abc import Iterable
+
 from jtrace.export import units
 from jtrace.export.cells import grid, shorten
 from jtrace.export.columns import Column, figure, joules_column
-from jtrace.model.functions import FunctionRow
+from jtrace.model.functions import FunctionRow, python_functions
 from jtrace.model.report import Report
+from jtrace.model.stacks import PYTHON_PREFIX
 from jtrace.model.text import printable
 
 _MAX_ROWS = 15
 _MODULE_COLUMNS = 16
 _WIDE_COLUMNS = 110
+# Without frame pointers, a few stray samples still have a Python function.
+_LEAST_PYTHON_SHARE = 0.1
 
 
 def _event_column(event: str) -> Column[FunctionRow]:
@@ -54,18 +59,37 @@ def _sum(functions: tuple[FunctionRow, ...]) -> FunctionRow:
     )
 
 
-def function_lines(report: Report, line_columns: int) -> list[str]:
+def _as_python(function: FunctionRow) -> FunctionRow:
+    """The interpreter writes `py::NAME:PATH`."""
+    name, _, path = function.name.removeprefix(PYTHON_PREFIX).partition(":")
+    return function._replace(name=name, module=path.rpartition("/")[2])
+
+
+def _table(
+    headings: tuple[str, str], functions: Iterable[FunctionRow], report: Report, line_columns: int
+) -> list[str]:
     """With one row for the rest, so that the functions' own figures add up."""
     columns = function_columns(report)
     if line_columns < _WIDE_COLUMNS:  # names need the room
         columns = [column for column in columns if column.heading not in ("Self CPU", "Energy")]
-    functions = tuple(f for f in report.functions if f.self_cpu_s or any(f.self_events.values()))
-    cells = [["FUNCTION", "MODULE", *(column.terminal_heading for column in columns)]]
+    busy = tuple(f for f in functions if f.self_cpu_s or any(f.self_events.values()))
+    cells = [[*headings, *(column.terminal_heading for column in columns)]]
     cells += (
         [row.name, shorten(row.module, _MODULE_COLUMNS), *(c.text(row) for c in columns)]
-        for row in functions[:_MAX_ROWS]
+        for row in busy[:_MAX_ROWS]
     )
-    if rest := functions[_MAX_ROWS:]:
+    if rest := busy[_MAX_ROWS:]:
         own = (c.text(_sum(rest)) if c.heading.lower().startswith("self") else "" for c in columns)
         cells.append([f"({len(rest):,} more)", "", *own])
-    return [*grid(cells, line_columns), sampling_legend(report)]
+    return grid(cells, line_columns)
+
+
+def function_lines(report: Report, line_columns: int) -> list[str]:
+    lines = _table(("FUNCTION", "MODULE"), report.functions, report, line_columns)
+    lines.append(sampling_legend(report))
+    in_python = python_functions(report.stacks)
+    if sum(f.self_cpu_s for f in in_python) > _LEAST_PYTHON_SHARE * report.total.cpu_s:
+        headings = "PYTHON FUNCTION", "FILE"
+        lines += _table(headings, map(_as_python, in_python), report, line_columns)
+        lines.append("The same samples, by the innermost Python function.")
+    return lines

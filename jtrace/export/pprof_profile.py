@@ -63,7 +63,9 @@ class _Profile:
 
     def tables(self) -> Iterator[bytes]:
         """After all samples and texts."""
-        modules = {frame.module: 0 for frame in self._frames if frame.module}
+        names = dict.fromkeys(frame.module for frame in self._frames if frame.module)
+        # pprof names the profile after the first, which should be a program.
+        modules = dict.fromkeys(sorted(names, key=lambda name: ".so" in name or name[0] == "["), 0)
         for number, module in enumerate(modules, 1):
             modules[module] = number
             # The last field says that the functions are named, so pprof seeks no file.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from jtrace.model.stacks import Frame, StackRow
+from jtrace.model.stacks import JIT, PYTHON_PREFIX, Frame, StackRow
 
 
 class FunctionRow(NamedTuple):
@@ -54,3 +54,13 @@ def hot_functions(stacks: Iterable[StackRow], phase: str | None = None) -> tuple
             times = samples, own_samples, cpu_s, own_s
             functions.append(FunctionRow._make((*frame, *times, *energy_j, counts, own_counts)))
     return tuple(sorted(functions, key=lambda f: (-f.self_cpu_s, -f.cpu_s, f.name, f.module)))
+
+
+def _is_python(frame: Frame) -> bool:
+    return frame.module == JIT and frame.name.startswith(PYTHON_PREFIX)
+
+
+def python_functions(stacks: Iterable[StackRow]) -> tuple[FunctionRow, ...]:
+    """As `hot_functions`, but native code counts as part of the Python function that ran it."""
+    rows = (row._replace(frames=tuple(filter(_is_python, row.frames))) for row in stacks)
+    return hot_functions(row for row in rows if row.frames)

@@ -3,7 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from jtrace.model.stacks import CUT_SHORT, JIT, KERNEL, NOT_SAMPLED, StackRow, unnamed
+from jtrace.model.stacks import (
+    CUT_SHORT,
+    JIT,
+    KERNEL,
+    NOT_SAMPLED,
+    PYTHON_PREFIX,
+    StackRow,
+    unnamed,
+)
 
 _NOTABLE_SHARE = 0.1
 _NOTABLE_SAMPLES = 20
@@ -33,7 +41,7 @@ def _notable(samples_by_module: Counter[str], samples: int) -> tuple[str, str] |
 
 def _lacks_python_names(rows: Sequence[StackRow], samples: int) -> bool:
     in_interpreter = [row for row in rows if row.frames[-1].name == _PYTHON_INTERPRETER]
-    is_named = any(f.name.startswith("py::") for row in in_interpreter for f in row.frames)
+    is_named = any(f.name.startswith(PYTHON_PREFIX) for row in in_interpreter for f in row.frames)
     modules = Counter({"": sum(row.samples for row in in_interpreter if row.cpu_s is not None)})
     return not is_named and _notable(modules, samples) is not None
 

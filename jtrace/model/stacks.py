@@ -8,6 +8,8 @@ MAX_FRAMES = 256
 
 KERNEL = "[kernel]"
 JIT = "[jit]"
+PYTHON_PREFIX = "py::"
+"""What the interpreter puts before a function's name in its perf map."""
 
 CPU_WEIGHT = "cpu"
 ENERGY_WEIGHT = "energy"

@@ -12,13 +12,14 @@ from jtrace.export.json_reader import read_report
 from jtrace.export.json_report import render_json, to_dict
 from jtrace.export.stack_choice import choose_stacks
 from jtrace.export.table import render_table
+from jtrace.model.stacks import JIT, Frame
 
 from support.browser import browser
 from support.reports import AWKWARD_NAMES
 from support.running import assert_one_line_error, jtrace
 from support.schema import schema_errors
-from support.stacks import sampled_report
-from support.windows import report_of, setup, window
+from support.stacks import SAMPLING, sample, sampled_report
+from support.windows import account, report_of, setup, window
 
 PROTO_FOLDER = "/usr/share/gocode/src/github.com/google/pprof/proto"
 
@@ -54,15 +55,19 @@ def test_perf_script_has_a_record_for_each_stack_of_each_event():
     assert b" estimated-energy:\n" in rendered("perf-script", weight="energy")
 
 
-def test_protoc_reads_the_profile_with_pprof_s_own_description():
+def decoded_profile(report):
     command = [
         "protoc",
         f"-I{PROTO_FOLDER}",
         "--decode=perftools.profiles.Profile",
         "profile.proto",
     ]
-    data, report = gzip.decompress(rendered("pprof")), sampled_report()
-    text = subprocess.run(command, input=data, capture_output=True, check=True).stdout.decode()
+    data = gzip.decompress(rendered("pprof", report))
+    return subprocess.run(command, input=data, capture_output=True, check=True).stdout.decode()
+
+
+def test_protoc_reads_the_profile_with_pprof_s_own_description():
+    text = decoded_profile(report := sampled_report())
     assert not re.search(r"^ *\d+[: ]", text, re.MULTILINE), "a field that pprof does not know"
     strings = re.findall(r'^string_table: "(.*)"', text, re.MULTILINE)
 
@@ -81,6 +86,31 @@ def test_protoc_reads_the_profile_with_pprof_s_own_description():
     assert [strings[number] for number in numbers(first, "str")] == ["load", "app"]
     totals = [sum(column) for column in zip(*(numbers(b, "value") for b in samples), strict=True)]
     assert totals == [6 * 10**9, round(1e6 * report.total.energy_j), 55_000, 70]
+
+
+def test_a_profile_is_named_after_the_program():
+    in_library = sample(["main", Frame("read", "libc.so.6")])
+    report = report_of(setup(sampling=SAMPLING), window(0, 1, account(1, 1), samples=(in_library,)))
+    text = decoded_profile(report)
+    strings = re.findall(r'^string_table: "(.*)"', text, re.MULTILINE)
+    files = [strings[int(number)] for number in re.findall(r"^  filename: (\d+)", text, re.M)]
+    assert files == ["app", "libc.so.6"]
+
+
+def test_python_s_functions_are_listed_with_the_native_code_that_they_ran():
+    main, work = (Frame(f"py::{name}:/srv/job.py", JIT) for name in ("main", "Grid.work"))
+    samples = (
+        sample(["start", main, "eval", work, "eval", "add"], 6),
+        sample(["start", main, "eval"], 2),
+        sample("start", 2),
+    )
+    report = report_of(setup(sampling=SAMPLING), window(0, 1, account(1, 1), samples=samples))
+    lines = render_table(report, "app", 80).partition("PYTHON FUNCTION")[2].splitlines()
+    assert [line.split()[:4] for line in lines[1:3]] == [
+        ["Grid.work", "job.py", "60.0%", "600"],
+        ["main", "job.py", "20.0%", "800"],
+    ]
+    assert "PYTHON" not in render_table(sampled_report(), "app", 80)
 
 
 def test_json_fits_the_schema_and_reads_back():
@@ -164,5 +194,8 @@ def test_the_flame_graph_zooms_searches_and_follows_the_choices(tmp_path):
         assert page.texts(".profile tbody td.bar")[0] == "3 s (75.0%)"
         choose("select", 0, "cache-misses")
         assert widths() == {"all": 100, "app": 100, "main": 100, name: 100}
+        page.resize(400)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        assert page.each(".profile thead th", "node.offsetWidth > 0") == [True, False, True, True]
         assert not page.problems
         assert len(page.requests) == 1
