@@ -32,6 +32,8 @@ _ROUND_S = 0.25
 _SAVE_LOG_S = 0.1
 # After a look at new code, the next waits this long, so that a storm of execs stays cheap.
 _REST_S = 0.005
+# So that on a slow machine, most of the time still goes to the reading of symbols.
+_RESTS_PER_LOOK = 8
 # A task is still sampled for a moment after its exit is logged.
 _AFTERLIFE_NS = 200_000_000
 # Each system call waits this long for a thread that is reading symbols.
@@ -95,9 +97,11 @@ class _Service:
 
     def _while_holding_files(self, read_symbols: Callable[[], None]) -> None:
         """A whole container can come and go while one large file is read."""
-        reading = self._reader.submit(read_symbols)
-        while futures.wait([reading], _REST_S).not_done:
+        reading, cost_s = self._reader.submit(read_symbols), 0.0
+        while futures.wait([reading], _REST_S + _RESTS_PER_LOOK * cost_s).not_done:
+            began_s = time.thread_time()
             self.hold_files()
+            cost_s = time.thread_time() - began_s
         reading.result()
 
     def name_samples(self) -> None:
