@@ -145,6 +145,11 @@ def _stack_flags(arguments: argparse.Namespace) -> Config:
         if not getattr(arguments, "output", None):
             raise UsageError("--archive has no folder", "name one, or add -o FILE.jtrace")
         archive = f"{arguments.output}.archive"
+    elif archive and os.path.isfile(archive):
+        raise UsageError(
+            f"--archive needs a folder, and {archive!r} is a file",
+            "if that is the command, put -- before it",
+        )
     config: Config = {"stacks": True} if arguments.stacks else {}
     for flag, key, value in (
         ("--frequency", "frequency", arguments.frequency),

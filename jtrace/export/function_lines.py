@@ -46,7 +46,8 @@ def sampling_legend(report: Report) -> str:
     assert report.sampling
     frequency_hz, (event, *_) = report.sampling
     samples = sum(row.samples for row in report.stacks if row.event == event)
-    return f"Spread by {samples:,} samples of {printable(event)} at {frequency_hz:,} Hz."
+    counted = f"{samples:,} sample{'s' * (samples != 1)}"
+    return f"Spread by {counted} of {printable(event)} at {frequency_hz:,} Hz."
 
 
 def _sum(functions: tuple[FunctionRow, ...]) -> FunctionRow:

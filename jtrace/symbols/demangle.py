@@ -2,8 +2,6 @@
 
 import re
 
-import pycxxfilt
-
 from jtrace.model.text import decode_name
 
 MAX_NAME_CHARACTERS = 1000
@@ -29,7 +27,9 @@ def demangle(symbol: bytes) -> str:
     name = _LINKER_SUFFIX.sub("", name) or name
     if name.startswith(("_Z", "_R")):
         try:
+            import pycxxfilt  # it needs libstdc++, which a small container may lack
+
             name = pycxxfilt.demangle(name) or name
-        except ValueError:
+        except (ImportError, ValueError):
             return bounded(name)
     return bounded(_legacy_rust(name) if _RUST_HASH.search(name) else name)

@@ -53,7 +53,7 @@ def test_keys_may_be_dotted_or_nested_and_durations_have_units(value, seconds):
         ("sources.procfs.pol_interval=1", "did you mean 'sources.procfs.poll_interval'?"),
         ("poll_interval=1", "did you mean 'sources.procfs.poll_interval'?"),
         ("sources.cgroup.poll_interval=1", "did you mean 'sources.cgroups.poll_interval'?"),
-        ("qqq=1", "the keys are backend, calibration"),
+        ("qqq=1", "the keys are archive, backend"),
         ("energy", "KEY=VALUE"),
         ("energy=on", "auto, measured or off"),
         ("interval=1ms", "from 10ms"),

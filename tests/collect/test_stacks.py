@@ -7,6 +7,9 @@ import shutil
 import signal
 import subprocess
 import sys
+from bisect import bisect
+from itertools import accumulate
+from pathlib import Path
 
 import psutil
 import pytest
@@ -64,7 +67,8 @@ def test_a_three_to_one_split_comes_out_in_each_phase_and_replays_without_the_pr
 
 
 def test_brief_processes_execs_and_files_that_vanish_are_named(hot, build, tmp_path):
-    fixed = shutil.copy(build("hot_functions", FRAME_POINTERS, "-no-pie"), tmp_path / "fixed")
+    flags = FRAME_POINTERS, "-no-pie", "-Drecurse=_ZN3geo7recurseEid"
+    fixed = shutil.copy(build("hot_functions", *flags), tmp_path / "fixed")
     doomed = shutil.copy(hot, tmp_path / "doomed")
     brief = shutil.copy(hot, tmp_path / "brief")
     script = (
@@ -74,7 +78,7 @@ def test_brief_processes_execs_and_files_that_vanish_are_named(hot, build, tmp_p
     report = trace_stacks("sh", "-c", script)
     assert cpu_s_under(report, "main", "split", ("heavy", "brief")) > 0.03
     assert cpu_s_under(report, "main", ("light", hot.name)) > 0.06
-    assert cpu_s_under(report, "(too deep)", ("recurse", "fixed")) > 0.06
+    assert cpu_s_under(report, "(too deep)", ("geo::recurse(int, double)", "fixed")) > 0.06
     assert cpu_s_under(report, ("light", "fixed")) == 0
     assert cpu_s_under(report, "main", ("heavy", "doomed")) > 0.2
 
@@ -95,6 +99,28 @@ def test_a_container_s_program_and_its_perf_map_are_read_after_it_is_gone(hot):
     report = trace_stacks("unshare", "--mount", "--pid", "--fork", "sh", "-c", script)
     assert cpu_s_under(report, "split", ("heavy", "inside")) > 0.15
     assert cpu_s_under(report, ("py::f <b>;x", "[jit]")) > 0.2
+
+
+def test_code_that_a_jvm_names_at_exit_is_named_in_each_part_of_the_recording(
+    hot, library, tmp_path
+):
+    jvm, recording = shutil.copy(library, tmp_path / "libjvm.so"), tmp_path / "run.jtrace"
+    command = hot, 0.4, "name-at-exit", "int App.run()", jvm, "-XX:+DumpPerfMapAtExit"
+    report = trace_stacks(*command, options=["--interval", "0.05", "-o", recording])
+    Path(f"/tmp/perf-{report['processes'][0]['pid']}.map").unlink()
+    assert cpu_s_under(report, "int App.run()") > 0.3
+    assert cpu_s_under(report, "light") > 0.3
+
+    spent_s = list(accumulate(stretch["cpu_s"] for stretch in report["history"]))
+    end_s = report["history"][bisect(spent_s, 0.1)]["end_s"]
+    early, late = (
+        adding_up(json.loads(jtrace("report", recording, "--format=json", flag, end_s).stdout))
+        for flag in ("--to", "--from")
+    )
+    assert cpu_s_under(early, "int App.run()") > 0.07
+    for name in ("int App.run()", "light"):
+        parts_s = cpu_s_under(early, name) + cpu_s_under(late, name)
+        assert parts_s == pytest.approx(cpu_s_under(report, name), abs=0.04)
 
 
 def test_notes_name_the_fix_for_what_is_missing(build, hot, tmp_path):
@@ -118,6 +144,17 @@ def test_several_events_are_sampled_at_once_with_kernel_frames(hot):
     assert most["name"] == "main"
     assert cpu_s_under(report, ("handle_mm_fault", "[kernel]")) > 0
     assert all((row["cpu_s"] is None) == (row["event"] != clock) for row in report["stacks"])
+
+
+def test_a_tracepoint_is_left_out_with_a_note():
+    if "tracefs" not in Path("/proc/filesystems").read_text():
+        pytest.skip("the kernel has no tracefs")
+    script = (
+        "mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; "
+        f"{JTRACE} run --stack-event sched:sched_switch --json - true"
+    )
+    result = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True)
+    assert has_note(json.loads(result.stdout), "sched:sched_switch is not sampled")
 
 
 def test_attach_names_the_brief_children_of_a_process_that_was_there_before(hot):

@@ -153,6 +153,7 @@ def test_bad_choices_get_one_line(tmp_path):
         (["attach", "--all", "--frequency=0"], 2, "from 1 to 10000"),
         (["attach", "--all", "--stack-event=cycels"], 2, "cycels"),
         (["attach", "--all", "--archive"], 2, "-o FILE"),
+        (["run", "--archive", plain, "argument"], 2, "put -- before it"),
     ]:
         assert_one_line_error(jtrace(*arguments), exit_code, words)
 

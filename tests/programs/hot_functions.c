@@ -62,17 +62,25 @@ static const unsigned char countdown[] = { 0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3 };
 static const unsigned countdown[] = { 0xf1000400, 0x54ffffe1, 0xd65f03c0 };
 #endif
 
-static void run_generated(double cpu_s, const char *name)
+static void write_perf_map(const char *code, const char *name)
 {
-	char path[64], *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[64];
 
-	memcpy(code, countdown, sizeof(countdown));
-	__builtin___clear_cache(code, code + sizeof(countdown));
 	sprintf(path, "/tmp/perf-%d.map", getpid());
 	if (name)
 		dprintf(open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644), "%lx 10 %s\n", (long)code, name);
+}
+
+static char *run_generated(double cpu_s, const char *name)
+{
+	char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	memcpy(code, countdown, sizeof(countdown));
+	__builtin___clear_cache(code, code + sizeof(countdown));
+	write_perf_map(code, name);
 	for (double end = thread_cpu_s() + cpu_s; thread_cpu_s() < end;)
 		((void (*)(long))code)(300000);
+	return code;
 }
 
 int main(int count, char **words)
@@ -123,6 +131,12 @@ int main(int count, char **words)
 		}
 	} else if (!strcmp(mode, "generate")) {
 		run_generated(cpu_s, words[3]);
+	} else if (!strcmp(mode, "name-at-exit")) {
+		dlopen(words[4], RTLD_NOW);
+		char *code = run_generated(cpu_s, NULL);
+
+		light(cpu_s);
+		write_perf_map(code, words[3]);
 	} else {
 		split(0.75 * cpu_s, 0.25 * cpu_s);
 	}

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 
 import pytest
@@ -38,6 +39,11 @@ GONE = 2**23
 )
 def test_names_are_demangled(symbol, name):
     assert demangle(symbol) == name
+
+
+def test_a_name_stays_mangled_where_the_demangler_cannot_load(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pycxxfilt", None)
+    assert demangle(b"_ZN3geo4areaEv") == "_ZN3geo4areaEv"
 
 
 def test_a_long_name_is_cut():

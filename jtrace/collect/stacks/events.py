@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jtrace.collect.bpf.counters import encoding_for
 from jtrace.errors import JtraceError, UsageError
 from jtrace.kernel.event_names import Event, parse_event
+from jtrace.kernel.perf_events import TYPE_TRACEPOINT
 from jtrace.kernel.sampling_events import open_sampler
 from jtrace.kernel.topology import read_text
 from jtrace.model.settings import StackOptions
@@ -28,6 +29,8 @@ class SampledEvents(NamedTuple):
 def _why_not(event: Event, cpus: Collection[int], frequency_hz: int) -> str | None:
     first_cpus = {encoding_for(event, cpu): cpu for cpu in sorted(cpus, reverse=True)}
     for encoding, cpu in first_cpus.items():
+        if encoding and encoding.type == TYPE_TRACEPOINT:
+            return "a tracepoint can only be counted, with -e"
         try:
             if encoding:
                 os.close(open_sampler(encoding, cpu, frequency_hz))
