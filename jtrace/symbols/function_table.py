@@ -3,6 +3,7 @@
 import struct
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterable
 from contextlib import suppress
 
 from jtrace.symbols.elf import ElfError, ElfFile
@@ -18,6 +19,11 @@ def _readable_table(elf: ElfFile, debug: ElfFile | None) -> tuple[bytes, bytes]:
             if table := source and source.symbol_table(dynamic=dynamic):
                 return table
     return b"", b""
+
+
+def plainest(aliases: Iterable[bytes]) -> bytes | None:
+    """Of `__libc_malloc` and `malloc`, the one that callers write."""
+    return min(filter(None, aliases), key=lambda n: (n[:1] == b"_", len(n), n), default=None)
 
 
 class FunctionTable:
@@ -47,11 +53,9 @@ class FunctionTable:
 
     def _symbol_at_address(self, address: int) -> bytes | None:
         end = bisect_right(self._starts, address)
-        aliases = [
+        return plainest(
             self._name(index)
             for index in range(max(0, end - 16), end)
             if self._starts[index] == self._starts[end - 1]
             and address < self._starts[index] + self._sizes[index]
-        ]
-        # Of `__libc_malloc` and `malloc`, the one that callers write.
-        return min(filter(None, aliases), key=lambda n: (n[:1] == b"_", len(n), n), default=None)
+        )

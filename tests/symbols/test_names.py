@@ -136,13 +136,24 @@ def test_a_perf_map_must_be_the_process_s_own(tmp_path):
     assert _perf_map(tmp_path, 1234, time.time_ns() + 10**10).name_at(0x1000) is None
 
 
+def _kernel_names(folder, lines, *addresses):
+    (path := folder / "kallsyms").write_text("".join(f"{0:011}{line}\n" for line in lines))
+    return [KernelSymbols(str(path)).frame(address).name for address in addresses]
+
+
+def test_a_kernel_address_has_the_plainest_name_of_its_function(tmp_path):
+    lines = (
+        *("01000 T _stext", "01000 T first", "010f0 t __pfx_second", "01100 T second"),
+        *("01100 t __pi_second", "01200 d table", "20000 T _etext", "a0000 t later\t[m]"),
+        "90000 t own\t[m]",
+    )
+    names = _kernel_names(tmp_path, lines, 0x900, 0x10FF, 0x1100, 0x1FFFF, 0x90001, 0x9F000)
+    assert names == ["[kernel]", "first", "second", "second", "own", "[kernel]"]
+
+
 def test_hidden_kernel_addresses_name_nothing(tmp_path):
-    path = tmp_path / "kallsyms"
-    path.write_text("1000 T _stext\n1000 T first\n1100 t second\n2000 T _etext\n9000 t own\t[m]\n")
-    names = [KernelSymbols(str(path)).frame(at).name for at in (0x10FF, 0x1100, 0x9001, 0x90000)]
-    assert names == ["first", "second", "own", "[kernel]"]
-    path.write_text("0000 T _stext\n0000 T first\n0000 T _etext\n")
-    assert KernelSymbols(str(path)).frame(0x1000).name == "[kernel]"
+    lines = "00000 T _stext", "00000 T first", "00000 T _etext"
+    assert _kernel_names(tmp_path, lines, 0x1000) == ["[kernel]"]
 
 
 def test_an_address_means_what_was_mapped_there_at_the_time():
