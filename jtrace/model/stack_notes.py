@@ -3,10 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from jtrace.model.stacks import CUT_SHORT, JIT, KERNEL, StackRow, unnamed
+from jtrace.model.stacks import (
+    CUT_SHORT,
+    JIT,
+    KERNEL,
+    NOT_SAMPLED,
+    PYTHON_PREFIX,
+    StackRow,
+    unnamed,
+)
 
 _NOTABLE_SHARE = 0.1
 _NOTABLE_SAMPLES = 20
+_NOTABLE_UNSAMPLED_S = 0.05
 _MODULES_NAMED = 3
 _PYTHON_INTERPRETER = "_PyEval_EvalFrameDefault"
 
@@ -32,9 +41,20 @@ def _notable(samples_by_module: Counter[str], samples: int) -> tuple[str, str] |
 
 def _lacks_python_names(rows: Sequence[StackRow], samples: int) -> bool:
     in_interpreter = [row for row in rows if row.frames[-1].name == _PYTHON_INTERPRETER]
-    is_named = any(f.name.startswith("py::") for row in in_interpreter for f in row.frames)
+    is_named = any(f.name.startswith(PYTHON_PREFIX) for row in in_interpreter for f in row.frames)
     modules = Counter({"": sum(row.samples for row in in_interpreter if row.cpu_s is not None)})
     return not is_named and _notable(modules, samples) is not None
+
+
+def _unsampled_notes(rows: Sequence[StackRow]) -> Iterator[str]:
+    cpu_s = sum(row.cpu_s or 0 for row in rows)
+    unsampled_s = sum(row.cpu_s or 0 for row in rows if row.frames[0] == NOT_SAMPLED)
+    if unsampled_s >= max(_NOTABLE_UNSAMPLED_S, _NOTABLE_SHARE * cpu_s):
+        yield (
+            f"{unsampled_s / cpu_s:.0%} of the CPU time is in processes or phases that have no "
+            "samples. Brief ones need a higher --frequency. A JVM that names its code at exit has "
+            "none until then."
+        )
 
 
 def stack_notes(rows: Sequence[StackRow]) -> Iterator[str]:
@@ -49,6 +69,7 @@ def stack_notes(rows: Sequence[StackRow]) -> Iterator[str]:
             cut[row.frames[1].module] += row.samples
         if (leaf := row.frames[-1]).name[:1] == "[" and leaf == unnamed(leaf.module):
             nameless[leaf.module] += row.samples
+    yield from _unsampled_notes(rows)
     if found := _notable(cut, samples):
         yield (
             f"Missing frame pointers cut {found[0]} of the stacks short, mostly in {found[1]}, so "

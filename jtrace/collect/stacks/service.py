@@ -4,10 +4,12 @@ import errno
 import os
 import resource
 import select
+import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent import futures
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -22,6 +24,7 @@ from jtrace.kernel.code_log import CodeLog
 from jtrace.model.stacks import LOST, Frame
 from jtrace.model.text import decode_name
 from jtrace.symbols.address_spaces import AddressSpaces
+from jtrace.symbols.kernel_symbols import KernelSymbols
 from jtrace.symbols.modules import Modules
 
 MAX_LATE_STACKS = 100_000
@@ -29,8 +32,12 @@ _ROUND_S = 0.25
 _SAVE_LOG_S = 0.1
 # After a look at new code, the next waits this long, so that a storm of execs stays cheap.
 _REST_S = 0.005
+# So that on a slow machine, most of the time still goes to the reading of symbols.
+_RESTS_PER_LOOK = 8
 # A task is still sampled for a moment after its exit is logged.
 _AFTERLIFE_NS = 200_000_000
+# Each system call waits this long for a thread that is reading symbols.
+_SWITCH_S = 0.0002
 _MAX_MEMORY_BYTES = 8 * 2**30
 
 _Sums = dict[tuple[Source, Frames], list[int]]
@@ -49,7 +56,12 @@ class _Service:
         archive = Archive(folder, order.file_owner, self._notes.append) if folder else None
         self._log = CodeLog()
         self._spaces = AddressSpaces(self._log.take)
-        self._namer = Namer(self._spaces, Modules(archive.keep if archive else None))
+        self._reader = futures.ThreadPoolExecutor(1)
+        self._namer = Namer(
+            self._spaces,
+            Modules(archive.keep if archive else None, self._while_holding_files),
+            KernelSymbols(run_slow=self._while_holding_files),
+        )
         self.sampler = Sampler(order)
         self._by_window: dict[int, _Sums] = {}
         self._late: dict[int, _Sums] = {}
@@ -71,7 +83,7 @@ class _Service:
                     raise
 
     def _save_log(self) -> None:
-        """For the times when the other thread reads a large file's symbols."""
+        """For the times when the main thread has many stacks to name."""
         while True:
             time.sleep(_SAVE_LOG_S)
             self._log.save()
@@ -83,6 +95,15 @@ class _Service:
             if stack.user:
                 self._namer.hold_files(stack.head)
 
+    def _while_holding_files(self, read_symbols: Callable[[], None]) -> None:
+        """A whole container can come and go while one large file is read."""
+        reading, cost_s = self._reader.submit(read_symbols), 0.0
+        while futures.wait([reading], _REST_S + _RESTS_PER_LOOK * cost_s).not_done:
+            began_s = time.thread_time()
+            self.hold_files()
+            cost_s = time.thread_time() - began_s
+        reading.result()
+
     def name_samples(self) -> None:
         turned_ns = time.monotonic_ns()
         self.sampler.turn()
@@ -91,15 +112,26 @@ class _Service:
         for count, stack in self.sampler.drain():
             raw_name = stack.head.name if stack else b""
             name = decode_name(raw_name, was_cut=len(raw_name) == COMM_BYTES - 1)
-            source = Source(count.process_id, count.pid, name, count.phase, count.event)
+            when = count.phase, count.event, count.window_start_ns
+            source = Source(count.process_id, count.pid, name, *when)
             key = source, self._namer.frames(stack) if stack else (LOST,)
             sums = self._by_window.setdefault(count.window_start_ns, {})
             _add(sums, key, count.samples, count.events)
             self._stackless_samples += 0 if stack else count.samples
         self._spaces.forget_ended_before(turned_ns - _AFTERLIFE_NS)
 
+    def _make_room_for_late(self) -> bool:
+        """Names are worth more than times. Returns whether there is room."""
+        if sum(map(len, self._late.values())) <= MAX_LATE_STACKS:
+            return True
+        for pid, stacks in self._late.items():
+            merged = self._late[pid] = {}
+            for (source, frames), amounts in stacks.items():
+                _add(merged, (source._replace(window_start_ns=None), frames), *amounts)
+        return sum(map(len, self._late.values())) <= MAX_LATE_STACKS * 3 // 4
+
     def _release_late(self, ready: _Sums, *, is_last: bool) -> None:
-        must = is_last or sum(map(len, self._late.values())) > MAX_LATE_STACKS
+        must = is_last or not self._make_room_for_late()
         for pid in [pid for pid in self._late if must or not os.path.exists(f"/proc/{pid}")]:
             stacks = self._late.pop(pid)
             late = {f for _, frames in stacks for f in frames if isinstance(f, LateFrame)}
@@ -116,7 +148,8 @@ class _Service:
         for start_ns in sorted(ns for ns in self._by_window if ns < request.end_ns):
             sums = self._by_window.pop(start_ns)
             for key, amounts in sums.items() if start_ns >= request.begin_ns else ():
-                is_late = LateFrame in map(type, key[1])
+                # Its other stacks wait too, or all of its time would be spread over those.
+                is_late = key[0].pid in self._late or LateFrame in map(type, key[1])
                 _add(self._late.setdefault(key[0].pid, {}) if is_late else ready, key, *amounts)
         self._release_late(ready, is_last=request.is_last)
         lost = Counter(
@@ -129,10 +162,11 @@ class _Service:
             (source, tuple(f for f in frames if isinstance(f, Frame)), samples, events)
             for (source, frames), (samples, events) in ready.items()
         ]
-        return Batch(stacks, dict(news), notes)
+        return Batch(stacks, dict(news), notes, bool(self._late))
 
 
 def _limit_self() -> None:
+    sys.setswitchinterval(_SWITCH_S)
     with suppress(OSError):  # it should not push the traced program aside when it wakes
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     with suppress(OSError, ValueError):
