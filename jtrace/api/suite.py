@@ -65,10 +65,13 @@ class Suite:
         self._executables = None
         if executables is not None:
             is_one = isinstance(executables, str | Mapping) or not isinstance(executables, Iterable)
-            self._executables = plan.executables_of([executables] if is_one else list(executables))
+            items = [executables] if is_one else list(executables)
+            self._executables = plan.executables_of(items, [self._build])
         self._folder = SuiteFolder(plan.as_text(output_dir, "output_dir"), user)
         self._profiling = Profiling(self._folder, _run, progress or (lambda _: None))
-        self._pair_by_recording: dict[str, Pair] = {}
+        self._pair_by_name: dict[str, Pair] = {}
+        if self._executables:
+            self._pairs()
 
     @property
     def executables(self) -> list[str]:
@@ -82,15 +85,25 @@ class Suite:
 
     def _pairs(self) -> list[Pair]:
         chosen = discover(self._build) if self._executables is None else self._executables
-        return [Pair(self._build, executable) for executable in chosen]
+        pairs = [Pair(self._build, executable) for executable in chosen]
+        self._pair_by_name |= {pair.executable.name: pair for pair in pairs}
+        return pairs
 
     def _pair(self, executable: _Path) -> Pair:
-        named = (each for each in self._executables or () if each.name == executable)
-        if known := next(named, None):
-            return Pair(self._build, known)
-        path = plan.as_text(executable, "the executable")
-        path = os.path.relpath(path, self._build.folder) if os.path.isabs(path) else path
-        return Pair(self._build, plan.executables_of([path])[0])
+        """By its name, or else by its path."""
+        text = plan.as_text(executable, "the executable")
+        if known := self._pair_by_name.get(text):
+            return known
+        (found,) = plan.executables_of([text], [self._build])
+        return self._pair_by_name.setdefault(found.name, Pair(self._build, found))
+
+    def _recorded_pair(self, path: str) -> Pair | None:
+        name = os.path.basename(path)
+        for find in (self._pair_by_name.values, self._pairs) if name.endswith(".jtrace") else ():
+            for pair in find():
+                if file_name(*pair.names, "stacks") == name:
+                    return pair
+        return None
 
     def _take(
         self,
@@ -100,7 +113,6 @@ class Suite:
         events: Sequence[str] | None = None,
     ) -> list[str]:
         conditions = self._conditions
-        self._pair_by_recording |= {file_name(*pair.names, "stacks"): pair for pair in pairs}
         if working_directory:
             cwd = plan.as_folder(working_directory, "working_directory")
             conditions = conditions._replace(cwd=cwd)
@@ -108,7 +120,7 @@ class Suite:
             names = parse_config({"stack_events": events}, "events")["stack_events"]
             options = (conditions.settings.stacks or StackOptions())._replace(events=names)
             conditions = conditions._replace(settings=conditions.settings._replace(stacks=options))
-        if "stacks" in steps:
+        if "stacks" in steps or ("script" in steps and os.path.isdir(self._folder.path)):
             self._folder.prepare()
         return [pair.executable.name for pair in self._profiling.profile(pairs, steps, conditions)]
 
@@ -172,14 +184,12 @@ class Suite:
 
         Nothing runs, so `working_directory` makes no difference.
         """
-        name = os.path.basename(plan.as_text(executable, "the executable"))
-        pair = self._pair_by_recording.get(name) or self._pair(executable)
+        path = plan.as_text(executable, "the executable")
+        pair = self._recorded_pair(path) or self._pair(path)
         return bool(self._take([pair], ["script"], None))
 
     def _path(self, executable: _Path, step: str) -> str:
-        pair = self._pair(executable)
-        self._pair_by_recording[file_name(*pair.names, "stacks")] = pair
-        return self._folder.path_of(*pair.names, step)
+        return self._folder.path_of(*self._pair(executable).names, step)
 
     def get_record_filename(self, executable: _Path) -> str:
         """The path of its recording, for `jtrace report` and `jtrace compare`."""

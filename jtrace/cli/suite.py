@@ -28,8 +28,9 @@ examples:
   sudo jtrace suite build -o results -x bin/app --args='--size 100' --steps time,energy
   jtrace suite --clean -o results
 
-The steps are test, time, counters, energy, stacks, script and archive. An executable that
-fails is recorded and the rest go on; the exit code is then 1."""
+The steps are test, time, counters, energy, stacks, script and archive. Without -e, the counters
+are those of `perf stat -ddd` that the machine has. An executable that fails is recorded and the
+rest go on; the exit code is then 1."""
 
 
 def _steps(text: str) -> list[str]:
@@ -99,9 +100,10 @@ def _pairs(arguments: argparse.Namespace) -> list[plan.Pair]:
     from jtrace.workflows.suite.discovery import discover
     from jtrace.workflows.suite.plan_file import read_executables
 
-    builds, named = _builds(arguments.builds), plan.executables_of(arguments.executable or [])
+    builds = _builds(arguments.builds)
+    named = plan.executables_of(arguments.executable or [], builds)
     if arguments.file is not None:
-        named = read_executables(arguments.file)
+        named = read_executables(arguments.file, builds)
     for executable in named:
         if not any(os.path.isfile(os.path.join(b.folder, executable.path)) for b in builds):
             raise UsageError(
@@ -133,12 +135,15 @@ def _clean(folder: "SuiteFolder", words: list[str]) -> None:
         decode_path(name or os.path.basename(os.path.abspath(path)))
         for name, path in map(_name_and_folder, words)
     }
-    removed = 0
+    files = entries = 0
     if os.path.lexists(folder.path):
         folder.prepare()
-        removed += folder.remove_files(lambda build, _: not names or build in names)
-        removed += folder.remove_stats(names)
-    say(f"jtrace: removed {removed} file{'s' * (removed != 1)}\n")
+        files = folder.remove_files(lambda build, _: not names or build in names)
+        entries = folder.remove_stats(names)
+    say(
+        f"jtrace: removed {files} file{'s' * (files != 1)}, and the statistics of {entries} "
+        f"executable{'s' * (entries != 1)}\n"
+    )
 
 
 def _deliver(stats: "Stats", folder: "SuiteFolder", name: str, copy: OutputFile | None) -> None:
@@ -167,6 +172,9 @@ def _profile(
     if arguments.repeat > plan.MAX_REPEAT:
         raise UsageError("--repeat is too large", f"give {plan.MAX_REPEAT:,} at most")
     pairs, name = _pairs(arguments), FILE_NAMES[arguments.format]
+    own_paths = [os.path.realpath(os.path.join(folder.path, each)) for each in FILE_NAMES.values()]
+    if arguments.json and os.path.realpath(arguments.json) in own_paths:
+        raise UsageError("--json names the file that the suite merges into", "leave --json out")
     folder.prepare()
     folder.read_stats(name)
     profiling = Profiling(folder, run_in_worker, lambda news: say(f"{printable(str(news))}\n"))
@@ -191,6 +199,8 @@ def _profile(
 def execute(arguments: argparse.Namespace) -> int:
     from jtrace.store.suite.folder import SuiteFolder
 
+    if arguments.archive is True:  # the archive step does that anyway
+        arguments.archive = None
     settings = plan.checked_settings(options.settings_from(arguments))
     user = options.user_from(arguments)
     cwd = None if arguments.cwd is None else plan.as_folder(arguments.cwd, "--cwd")

@@ -24,7 +24,7 @@ def _cells(executable: str, build: str, entry: _Entry) -> list[str]:
         units.count(len(entry["runs"])),
         *map(_seconds, times_s),
         units.joules(entry["energy_j"], entry["energy_basis"] == "estimated"),
-        "ok" if entry["ok"] else "failed",
+        "ok" if entry["ok"] else "failed" if False in entry["steps"].values() else "stopped",
     ]
 
 

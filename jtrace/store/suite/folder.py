@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from jtrace.errors import JtraceError
 from jtrace.store.recording.file import FileOwner
-from jtrace.store.suite.stats import FILE_NAMES, Stats, merged, parse_stats, render_stats
+from jtrace.store.suite.stats import FILE_NAMES, Stats, merged, parse_stats, render_stats, without
 
 _SUFFIXES = {"stacks": ".jtrace", "script": ".script.txt", "archive": ".tar.gz"}
 
@@ -58,14 +58,16 @@ class SuiteFolder:
             with self._acting_as.acting_on_files() if self._acting_as else nullcontext():
                 yield
         except OSError as error:
+            path = os.path.join(self.path, name) if name else self.path
             raise JtraceError(
-                f"cannot use {os.path.join(self.path, name)!r} ({error.strerror})",
+                f"cannot use {path!r} ({error.strerror})",
                 "choose a folder that has room and may be written",
             ) from error
 
     def _try_writing(self) -> None:
         is_new = not os.path.lexists(self.path)
-        os.makedirs(self.path, exist_ok=True)
+        if is_new:
+            os.makedirs(self.path, exist_ok=True)
         if is_new and self._owner and not self._acting_as:
             os.chown(self.path, self._owner.uid, self._owner.gid, follow_symlinks=False)
         with self._draft() as file:
@@ -170,7 +172,7 @@ class SuiteFolder:
     def path_of(self, build: str, executable: str, step: str) -> str:
         return os.path.join(self.path, file_name(build, executable, step))
 
-    def claim(self, build: str, executable: str, step: str) -> str:
+    def _claim(self, build: str, executable: str, step: str) -> str:
         """Lists a file that is about to be written, and gives its path."""
         name = file_name(build, executable, step)
         with self._access(_LIST), self._locked():
@@ -178,9 +180,26 @@ class SuiteFolder:
         self.claimed.add(name)
         return os.path.join(self.path, name)
 
+    def _inode(self, path: str) -> int | None:
+        with self._access(), suppress(FileNotFoundError):
+            return os.lstat(path).st_ino
+        return None
+
+    @contextmanager
+    def new_recording(self, build: str, executable: str) -> Iterator[str]:
+        """Gives its path. What was made of a recording goes when that is replaced, even in part."""
+        path = self._claim(build, executable, "stacks")
+        older = self._inode(path)
+        try:
+            yield path
+        finally:
+            if self._inode(path) != older:
+                stale = {file_name(build, executable, step) for step in ("script", "archive")}
+                self.remove_files(lambda _, name: name in stale)
+
     def write(self, build: str, executable: str, step: str, write: _Writer) -> None:
         """For the owner alone, as is the recording that it comes from."""
-        name = os.path.basename(self.claim(build, executable, step))
+        name = os.path.basename(self._claim(build, executable, step))
         with self._access(name):
             self._replace(name, write, 0o600)
 
@@ -206,13 +225,17 @@ class SuiteFolder:
         return removed
 
     def remove_stats(self, builds: Collection[str]) -> int:
-        """Of these builds, or else of all. Returns how many files went."""
+        """Of these builds, or else of all. Returns how many entries went."""
         removed = 0
         with self._access(), self._locked():
             for name in FILE_NAMES.values():
                 stats = self._stats(name) or {}
-                if kept := {key: stats[key] for key in stats if builds and key not in builds}:
+                kept = without(stats, builds or stats.keys())
+                if kept == stats:
+                    continue
+                removed += sum(map(len, stats.values())) - sum(map(len, kept.values()))
+                if kept:
                     self._write_stats(name, kept)
-                elif stats:
-                    removed += self._remove(name)
+                else:
+                    self._remove(name)
         return removed

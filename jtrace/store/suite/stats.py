@@ -1,6 +1,7 @@
 """A suite's statistics as JSON or YAML: {build: {executable: entry}}."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 FORMAT = 1
@@ -31,12 +32,15 @@ def parse_stats(data: bytes, name: str) -> Stats | None:
     if not (isinstance(stats, dict) and all(isinstance(build, dict) for build in stats.values())):
         return None
     entries = (entry for build in stats.values() for entry in build.values())
-    return stats if all(isinstance(e, dict) and "format" in e for e in entries) else None
+    return (
+        stats if all(isinstance(e, dict) and e.keys() & {"format", "ok"} for e in entries) else None
+    )
 
 
 def render_stats(stats: Stats, name: str) -> bytes:
     if not _is_yaml(name):
-        return json.dumps(stats, indent=1, ensure_ascii=False).encode() + b"\n"
+        text = json.dumps(stats, indent=1, ensure_ascii=False) + "\n"
+        return text.encode(errors="backslashreplace")  # as JSON itself spells a lone surrogate
     import yaml
 
     return yaml.safe_dump(stats, sort_keys=False, allow_unicode=True, encoding="utf-8")
@@ -44,3 +48,17 @@ def render_stats(stats: Stats, name: str) -> bytes:
 
 def merged(older: Stats, newer: Stats) -> Stats:
     return older | {build: older.get(build, {}) | entries for build, entries in newer.items()}
+
+
+def without(stats: Stats, builds: Collection[str]) -> Stats:
+    """Less what a suite wrote for these builds. An entry that someone else added stays."""
+    kept: Stats = {}
+    for build, entries in stats.items():
+        rest = {
+            name: entry
+            for name, entry in entries.items()
+            if build not in builds or not entry.keys() >= {"format", "ok"}
+        }
+        if rest or not entries:
+            kept[build] = rest
+    return kept

@@ -12,6 +12,9 @@ from jtrace.workflows.suite.plan import MAX_EXECUTABLES, Build, Executable
 _MAX_FILES = 500_000
 _NAME_THEM = "name the executables that you want"
 _TOOL_FOLDERS = re.compile(r"\..*|CMakeFiles|meson-(private|info|logs)|autom4te\.cache|build-aux")
+# CMake's FetchContent keeps other projects' sources here, with their release and install scripts.
+_FETCHED_SOURCES = re.compile(r".*/_deps/[^/]+-(src|subbuild)", re.DOTALL)
+_SHT_NOBITS = 8
 _CARGO_MARK, _CARGO_FOLDERS = ".fingerprint", ("build", "deps", "incremental")
 _LIBRARIES_AND_TOOLS = re.compile(
     r"\..*|.*\.so(\.\d+)*|conftest(\..*)?|config\.(status|guess|sub|lt|rpath)|configure|libtool"
@@ -26,6 +29,8 @@ def _is_program(fd: int, name: str) -> bool:
         return start.startswith(b"#!") and name not in _AUTOTOOLS_SCRIPTS
     try:
         elf = ElfFile(fd)
+        if (code := elf.section(b".text")) and code.type == _SHT_NOBITS:  # a separate debug file
+            return False
         return elf.is_program() or elf.section(b".interp") is not None
     except ElfError:  # such as one of 32 bits: running it will tell
         return True
@@ -45,13 +50,23 @@ def _is_executable(path: str) -> bool:
         return True
 
 
+def _own_folders(parent: str, names: list[str]) -> list[str]:
+    cargos = _CARGO_FOLDERS if _CARGO_MARK in names else ()
+    return [
+        name
+        for name in names
+        if name not in cargos
+        and not _TOOL_FOLDERS.fullmatch(name)
+        and not _FETCHED_SOURCES.fullmatch(os.path.join(parent, name))
+    ]
+
+
 def discover(build: Build) -> list[Executable]:
     """Sorted by path. Links are not followed, so nothing comes twice or from outside."""
     paths: list[str] = []
     files_seen = 0
     for folder, subfolders, names in os.walk(build.folder):
-        unwanted = _CARGO_FOLDERS if _CARGO_MARK in subfolders else ()
-        subfolders[:] = (s for s in subfolders if not (s in unwanted or _TOOL_FOLDERS.fullmatch(s)))
+        subfolders[:] = _own_folders(folder, subfolders)
         paths += filter(_is_executable, (os.path.join(folder, name) for name in names))
         files_seen += len(names) + len(subfolders)
         if len(paths) > MAX_EXECUTABLES or files_seen > _MAX_FILES:

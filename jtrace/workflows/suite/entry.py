@@ -1,4 +1,4 @@
-"""All that is known of one executable of one build. docs/suites.md describes each key."""
+"""All that is known of one executable of one build. docs/suite.md describes each key."""
 
 import statistics
 from collections.abc import Collection, Iterable, Mapping, Sequence

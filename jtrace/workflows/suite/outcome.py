@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jtrace.model.report import Report
+from jtrace.model.report import Energy, Report
 from jtrace.model.settings import Settings
 from jtrace.target.user import User
 
@@ -26,3 +26,5 @@ class Outcome(NamedTuple):
     output: bytes
     """The end of it."""
     has_timed_out: bool
+    learnt_idle: Energy | None = None
+    """Set if this run found the idle power itself."""

@@ -1,6 +1,7 @@
 """What a suite is to run: builds, and executables in them."""
 
 import os
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +20,8 @@ DEFAULT_TIMEOUT_S = 600.0
 MIN_TIMEOUT_S, MAX_TIMEOUT_S = 0.01, 86_400.0
 
 _KEYS = ("path", "name", "args", "cwd", "timeout_s")
+# The other surrogates stand for bytes that are not UTF-8.
+_NOT_FOR_THE_SYSTEM = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class Build(NamedTuple):
@@ -59,7 +62,7 @@ class Conditions(NamedTuple):
 
 def as_text(value: object, what: str) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(text, str) or not text or "\0" in text:
+    if not isinstance(text, str) or not text or _NOT_FOR_THE_SYSTEM.search(text):
         raise UsageError(f"{what} cannot be {shown(value)}", "give it as text, in quotes")
     return text
 
@@ -102,8 +105,10 @@ def refuse_twins(names: Iterable[str], kind: str, remedy: str) -> None:
 def as_args(value: object, what: str) -> tuple[str, ...]:
     try:
         words = shlex.split(value) if isinstance(value, str) else value
-    except ValueError:
-        words = None
+    except ValueError as error:
+        raise UsageError(
+            f"{what} cannot be split into words ({str(error).lower()})", "quote as for a shell"
+        ) from None
     if not isinstance(words, list | tuple):
         raise UsageError(f"{what} cannot be {shown(value)}", 'give a list: ["--size", "100"]')
     # A float or a date may not print as it was written.
@@ -113,7 +118,22 @@ def as_args(value: object, what: str) -> tuple[str, ...]:
     )
 
 
-def _executable(item: object, where: str, start: str) -> Executable:
+def _from_build(path: str, builds: Sequence[Build], where: str) -> str:
+    """It may also lead into a build from outside, as a shell completes it."""
+    if not os.path.isabs(path) and any(os.path.lexists(f"{b.folder}/{path}") for b in builds):
+        return path
+    for build in builds:
+        inner = os.path.relpath(path, build.folder)
+        if inner.split("/")[0] != ".." and (os.path.isabs(path) or os.path.isfile(path)):
+            return inner
+    if os.path.isabs(path):
+        raise UsageError(
+            f"the path of {where}, {path!r}, is in no build", "give it from the build's folder"
+        )
+    return path
+
+
+def _executable(item: object, builds: Sequence[Build], where: str, start: str) -> Executable:
     table = item if isinstance(item, Mapping) else {"path": item}
     for key in table:
         if key not in _KEYS:
@@ -123,8 +143,7 @@ def _executable(item: object, where: str, start: str) -> Executable:
     if "path" not in table:
         raise UsageError(f"{where} has no path", 'add one, from the build\'s folder: path = "app"')
     path = os.path.normpath(as_text(table["path"], f"the path of {where}"))
-    if os.path.isabs(path):
-        raise UsageError(f"the path of {where} is absolute", "give it from the build's folder")
+    path = _from_build(path, builds, where)
     cwd, timeout_s = table.get("cwd"), table.get("timeout_s")
     return Executable(
         decode_path(as_text(table.get("name", path), f"the name of {where}")),
@@ -135,12 +154,14 @@ def _executable(item: object, where: str, start: str) -> Executable:
     )
 
 
-def executables_of(items: Sequence[object], origin: str = "", start: str = "") -> list[Executable]:
+def executables_of(
+    items: Sequence[object], builds: Sequence[Build], origin: str = "", start: str = ""
+) -> list[Executable]:
     """Each item is a path, or a table. A relative `cwd` counts from `start`."""
     if len(items) > MAX_EXECUTABLES:
         raise UsageError(f"{len(items):,} executables are too many", f"{MAX_EXECUTABLES:,} fit")
     executables = [
-        _executable(item, f"executable {number}{origin}", start)
+        _executable(item, builds, f"executable {number}{origin}", start)
         for number, item in enumerate(items, 1)
     ]
     refuse_twins((each.name for each in executables), "executables", "give each its own name")

@@ -2,10 +2,11 @@
 
 import os
 import tomllib
+from collections.abc import Sequence
 
 from jtrace.errors import UsageError
 from jtrace.workflows.config import shown
-from jtrace.workflows.suite.plan import Executable, executables_of
+from jtrace.workflows.suite.plan import Build, Executable, executables_of
 
 _MAX_BYTES = 1 << 18
 _SHAPE = 'begin each executable with [[executable]], and then write: path = "app"'
@@ -27,11 +28,11 @@ def _tables(path: str) -> dict[str, object]:
         raise UsageError(f"{path!r} is not valid TOML: {error}", _SHAPE) from error
 
 
-def read_executables(path: str) -> list[Executable]:
+def read_executables(path: str, builds: Sequence[Build]) -> list[Executable]:
     tables = _tables(path)
     items = tables.pop("executable", None)
     if tables:
         raise UsageError(f"unknown key {shown(next(iter(tables)))} in {path!r}", _SHAPE)
     if not (items and isinstance(items, list)):
         raise UsageError(f"{path!r} has no list of executables", _SHAPE)
-    return executables_of(items, f" in {path!r}", os.path.dirname(path))
+    return executables_of(items, builds, f" in {path!r}", os.path.dirname(path))

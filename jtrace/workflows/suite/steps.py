@@ -8,6 +8,8 @@ from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from jtrace.errors import JtraceError, LaunchError
+from jtrace.model.compare.one_idle import with_idle_origin
+from jtrace.model.report import Energy
 from jtrace.model.settings import Settings, StackOptions
 from jtrace.model.text import decode_name, decode_path
 from jtrace.store.suite.folder import SuiteFolder, file_name
@@ -62,6 +64,7 @@ class Profiling:
         self._run = run
         self._progress = progress
         self._entries: dict[tuple[str, str], Entry] = {}
+        self._idle: Energy | None = None
 
     def stats(self) -> Stats:
         stats: Stats = {}
@@ -128,6 +131,15 @@ class Profiling:
             executable.timeout_s or conditions.timeout_s,
         )
 
+    def _run_on_one_idle(self, job: RunJob) -> Outcome:
+        """Else a difference in idle power would read as one between builds."""
+        if self._idle:
+            split = job.settings.split._replace(idle_w=self._idle.idle_w or 0.0)
+            job = job._replace(settings=job.settings._replace(split=split))
+        outcome = self._run(job)
+        self._idle = self._idle or outcome.learnt_idle
+        return outcome._replace(report=with_idle_origin(outcome.report, self._idle))
+
     def _attempt(
         self, pair: Pair, steps: Sequence[str], job: RunJob, run: int = 1, runs: int = 1
     ) -> Outcome | None:
@@ -135,7 +147,7 @@ class Profiling:
         entry, news = self._entries[pair.names], Progress(*pair.names, ", ".join(steps), run, runs)
         self._progress(news)
         try:
-            outcome = self._run(job)
+            outcome = self._run_on_one_idle(job)
         except LaunchError as error:
             why: str | None = decode_path(str(error))
             entry.fail(steps, str(why), error.exit_code)
@@ -174,16 +186,13 @@ class Profiling:
 
     def _sample(self, pair: Pair, archives: bool, conditions: Conditions) -> None:
         entry, options = self._entries[pair.names], conditions.settings.stacks or StackOptions()
-        recording = self._folder.claim(*pair.names, "stacks")
         with self._folder.scratch() if archives else nullcontext() as objects:
             events, use_root = options.events or _STACK_EVENTS, conditions.user is None
             options = options._replace(events=events, archive=objects, use_root=use_root)
             job = self._job(pair, conditions.settings._replace(stacks=options), conditions)
-            outcome = self._attempt(pair, ["stacks"], job._replace(recording=recording))
-            # Older ones would pass for those of the new recording.
-            stale = {file_name(*pair.names, step) for step in ("script", "archive")}
-            self._folder.remove_files(lambda _, name: name in stale)
             entry.files.clear()
+            with self._folder.new_recording(*pair.names) as recording:
+                outcome = self._attempt(pair, ["stacks"], job._replace(recording=recording))
             if outcome:
                 entry.succeed(["stacks"])
                 entry.files["stacks"] = file_name(*pair.names, "stacks")
