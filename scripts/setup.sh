@@ -49,6 +49,8 @@ if [ "$purpose" = test ]; then
 	has protoc || need protobuf-compiler "protoc reads the pprof files"
 	[ -e /usr/share/gocode/src/github.com/google/pprof/proto/profile.proto ] ||
 		need golang-github-google-pprof-dev "with pprof's own description of them"
+	has cmake || need cmake "builds the example of a suite"
+	has make || need make "which cmake calls"
 	has rustc || need rustc "compiles the Rust example"
 	has pgbench || ls /usr/lib/postgresql/*/bin/pgbench >/dev/null 2>&1 ||
 		need postgresql "a real server to trace (the package also starts one of its own, on loopback)"

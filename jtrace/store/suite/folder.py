@@ -15,7 +15,15 @@ from typing import BinaryIO
 
 from jtrace.errors import JtraceError
 from jtrace.store.recording.file import FileOwner
-from jtrace.store.suite.stats import FILE_NAMES, Stats, merged, parse_stats, render_stats, without
+from jtrace.store.suite.stats import (
+    FILE_NAMES,
+    Stats,
+    load_codec,
+    merged,
+    parse_stats,
+    render_stats,
+    without,
+)
 
 _SUFFIXES = {"stacks": ".jtrace", "script": ".script.txt", "archive": ".tar.gz"}
 
@@ -133,6 +141,7 @@ class SuiteFolder:
         return parse_stats(data, name) if (data := self._read(name)) else {}
 
     def read_stats(self, name: str) -> Stats:
+        load_codec(name)
         with self._access(name):
             stats = self._stats(name)
         if stats is None:
@@ -143,6 +152,7 @@ class SuiteFolder:
         return stats
 
     def merge_stats(self, name: str, newer: Stats) -> None:
+        load_codec(name)
         with self._access(name), self._locked():
             older = self._stats(name)
             if older is None:  # it has changed since it was checked, and the new figures must stay
@@ -227,8 +237,9 @@ class SuiteFolder:
     def remove_stats(self, builds: Collection[str]) -> int:
         """Of these builds, or else of all. Returns how many entries went."""
         removed = 0
-        with self._access(), self._locked():
-            for name in FILE_NAMES.values():
+        for name in FILE_NAMES.values():
+            load_codec(name)
+            with self._access(name), self._locked():
                 stats = self._stats(name) or {}
                 kept = without(stats, builds or stats.keys())
                 if kept == stats:

@@ -2,16 +2,26 @@
 
 import json
 from collections.abc import Collection
+from importlib import import_module
 from typing import Any
 
 FORMAT = 1
 FILE_NAMES = {"json": "stats.json", "yaml": "stats.yaml"}
+
+_MARKS = {"format", "ok"}
+"""Keys that an entry has in every format."""
 
 Stats = dict[str, dict[str, dict[str, Any]]]
 
 
 def _is_yaml(name: str) -> bool:
     return name.endswith((".yaml", ".yml"))
+
+
+def load_codec(name: str) -> None:
+    """For a caller that is about to act as a user who may not read Python's own files."""
+    if _is_yaml(name):
+        import_module("yaml")
 
 
 def _load_yaml(data: bytes) -> object:
@@ -32,9 +42,7 @@ def parse_stats(data: bytes, name: str) -> Stats | None:
     if not (isinstance(stats, dict) and all(isinstance(build, dict) for build in stats.values())):
         return None
     entries = (entry for build in stats.values() for entry in build.values())
-    return (
-        stats if all(isinstance(e, dict) and e.keys() & {"format", "ok"} for e in entries) else None
-    )
+    return stats if all(isinstance(e, dict) and e.keys() & _MARKS for e in entries) else None
 
 
 def render_stats(stats: Stats, name: str) -> bytes:
@@ -43,7 +51,8 @@ def render_stats(stats: Stats, name: str) -> bytes:
         return text.encode(errors="backslashreplace")  # as JSON itself spells a lone surrogate
     import yaml
 
-    return yaml.safe_dump(stats, sort_keys=False, allow_unicode=True, encoding="utf-8")
+    # With allow_unicode, PyYAML writes U+0085 in a way that reads back as a space.
+    return yaml.safe_dump(stats, sort_keys=False, encoding="utf-8")
 
 
 def merged(older: Stats, newer: Stats) -> Stats:
@@ -57,7 +66,7 @@ def without(stats: Stats, builds: Collection[str]) -> Stats:
         rest = {
             name: entry
             for name, entry in entries.items()
-            if build not in builds or not entry.keys() >= {"format", "ok"}
+            if build not in builds or not entry.keys() >= _MARKS
         }
         if rest or not entries:
             kept[build] = rest

@@ -32,7 +32,7 @@ class Build(NamedTuple):
 class Executable(NamedTuple):
     name: str
     path: str
-    """From its build's folder."""
+    """From its build's folder, unless it is absolute."""
     args: tuple[str, ...] = ()
     cwd: str | None = None
     timeout_s: float | None = None
@@ -118,7 +118,7 @@ def as_args(value: object, what: str) -> tuple[str, ...]:
     )
 
 
-def _from_build(path: str, builds: Sequence[Build], where: str) -> str:
+def _from_build(path: str, builds: Sequence[Build]) -> str:
     """It may also lead into a build from outside, as a shell completes it."""
     if not os.path.isabs(path) and any(os.path.lexists(f"{b.folder}/{path}") for b in builds):
         return path
@@ -126,10 +126,6 @@ def _from_build(path: str, builds: Sequence[Build], where: str) -> str:
         inner = os.path.relpath(path, build.folder)
         if inner.split("/")[0] != ".." and (os.path.isabs(path) or os.path.isfile(path)):
             return inner
-    if os.path.isabs(path):
-        raise UsageError(
-            f"the path of {where}, {path!r}, is in no build", "give it from the build's folder"
-        )
     return path
 
 
@@ -143,7 +139,7 @@ def _executable(item: object, builds: Sequence[Build], where: str, start: str) -
     if "path" not in table:
         raise UsageError(f"{where} has no path", 'add one, from the build\'s folder: path = "app"')
     path = os.path.normpath(as_text(table["path"], f"the path of {where}"))
-    path = _from_build(path, builds, where)
+    path = _from_build(path, builds)
     cwd, timeout_s = table.get("cwd"), table.get("timeout_s")
     return Executable(
         decode_path(as_text(table.get("name", path), f"the name of {where}")),

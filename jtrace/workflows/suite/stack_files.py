@@ -1,5 +1,6 @@
 """What a suite makes of sampled stacks: their text, and an archive of the sampled files."""
 
+import gzip
 import os
 import tarfile
 from contextlib import closing
@@ -21,6 +22,10 @@ def write_script(recording_path: str, file: BinaryIO) -> None:
 
 
 def write_archive(folder: str, file: BinaryIO) -> None:
-    with tarfile.open(fileobj=file, mode="w:gz", compresslevel=_COMPRESSION_LEVEL) as archive:
+    # tarfile would import gzip only now, as a user who may not be allowed to read it.
+    with (
+        gzip.GzipFile("", "wb", _COMPRESSION_LEVEL, file) as compressed,
+        tarfile.open(fileobj=compressed, mode="w") as archive,
+    ):
         for name in sorted(os.listdir(folder)):
             archive.add(os.path.join(folder, name), name)
