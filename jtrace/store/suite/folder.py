@@ -15,6 +15,7 @@ from typing import BinaryIO
 
 from jtrace.errors import JtraceError
 from jtrace.store.recording.file import FileOwner
+from jtrace.store.recording.reader import Recording
 from jtrace.store.suite.stats import (
     FILE_NAMES,
     Stats,
@@ -206,6 +207,13 @@ class SuiteFolder:
             if self._inode(path) != older:
                 stale = {file_name(build, executable, step) for step in ("script", "archive")}
                 self.remove_files(lambda _, name: name in stale)
+
+    def open_recording(self, build: str, executable: str) -> Recording:
+        path = self.path_of(build, executable, "stacks")
+        with self._access():
+            if not os.path.lexists(path):
+                raise JtraceError("it has no recording", "sample its stacks first")
+            return Recording(path)
 
     def write(self, build: str, executable: str, step: str, write: _Writer) -> None:
         """For the owner alone, as is the recording that it comes from."""

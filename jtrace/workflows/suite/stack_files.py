@@ -3,7 +3,6 @@
 import gzip
 import os
 import tarfile
-from contextlib import closing
 from typing import BinaryIO
 
 from jtrace.export import perf_script
@@ -15,10 +14,9 @@ from jtrace.workflows.playback import Playback
 _COMPRESSION_LEVEL = 3
 
 
-def write_script(recording_path: str, file: BinaryIO) -> None:
-    with closing(Recording(recording_path)) as recording:
-        report = Playback(recording, {}).report()
-        file.write(perf_script.render(choose_stacks(report), recording.header.subject))
+def script_of(recording: Recording) -> bytes:
+    report = Playback(recording, {}).report()
+    return perf_script.render(choose_stacks(report), recording.header.subject)
 
 
 def write_archive(folder: str, file: BinaryIO) -> None:

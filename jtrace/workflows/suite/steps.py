@@ -2,10 +2,10 @@
 
 import os
 import signal
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from jtrace.errors import JtraceError, LaunchError
 from jtrace.model.compare.one_idle import with_idle_origin
@@ -18,7 +18,7 @@ from jtrace.workflows.suite.counters import detailed_events
 from jtrace.workflows.suite.entry import MEASURING_STEPS, Entry
 from jtrace.workflows.suite.outcome import Outcome, RunJob
 from jtrace.workflows.suite.plan import STEPS, Conditions, Pair
-from jtrace.workflows.suite.stack_files import write_archive, write_script
+from jtrace.workflows.suite.stack_files import script_of, write_archive
 
 # Beside cycles, or else the CPU clock.
 _STACK_EVENTS = ("cache-misses", "branch-misses")
@@ -116,9 +116,7 @@ class Profiling:
         for pair in unfailed(rivals) if "stacks" in steps else ():
             self._sample(pair, "archive" in steps, conditions)
         for pair in unfailed(rivals) if "script" in steps else ():
-            self._write_file(
-                pair, "script", partial(write_script, self._folder.path_of(*pair.names, "stacks"))
-            )
+            self._script(pair)
 
     def _job(self, pair: Pair, settings: Settings, conditions: Conditions) -> RunJob:
         executable = pair.executable
@@ -197,15 +195,21 @@ class Profiling:
                 entry.succeed(["stacks"])
                 entry.files["stacks"] = file_name(*pair.names, "stacks")
             if outcome and objects:
-                self._write_file(pair, "archive", partial(write_archive, objects))
+                with self._file_step(pair, "archive"):
+                    self._folder.write(*pair.names, "archive", partial(write_archive, objects))
 
-    def _write_file(self, pair: Pair, step: str, write: Callable[[BinaryIO], None]) -> None:
+    def _script(self, pair: Pair) -> None:
+        with self._file_step(pair, "script"):
+            with closing(self._folder.open_recording(*pair.names)) as recording:
+                text = script_of(recording)
+            self._folder.write(*pair.names, "script", lambda file: file.write(text))
+
+    @contextmanager
+    def _file_step(self, pair: Pair, step: str) -> Iterator[None]:
         entry, news = self._entries[pair.names], Progress(*pair.names, step)
         self._progress(news)
         try:
-            if not os.path.lexists(self._folder.path_of(*pair.names, "stacks")):
-                raise JtraceError("it has no recording", "sample its stacks first")
-            self._folder.write(*pair.names, step, write)
+            yield
         except JtraceError as error:
             entry.fail([step], decode_path(str(error)))
             self._progress(news._replace(error=decode_path(str(error))))
