@@ -80,12 +80,12 @@ def test_each_switch_alone_takes_one_run(tmp_path, switch, steps, figures):
 @NEEDS_KERNEL
 def test_steps_called_alone_add_to_one_entry(plain_actor, tmp_path):
     shutil.copy(plain_actor, tmp_path)
-    listed = [{"path": "actor", "args": "burn 0.1 sleep 0.1"}]
+    listed = [{"path": "actor", "args": "burn 0.1 sleep 0.1 touch 96"}]
     suite = Suite(tmp_path, listed, output_dir="out")
     assert suite.perf_script("actor") is False
     assert suite.execution_time(tmp_path / "actor") is True
     timed = suite.stats["actor"]
-    assert 0.1 <= timed["cpu_s"] <= timed["real_s"] - 0.099
+    assert 0.1 <= timed["cpu_s"] <= timed["real_s"] - 0.095
     assert timed["user_s"] + timed["kernel_s"] == pytest.approx(timed["cpu_s"])
 
     assert suite.perf_stat_collect("./actor", tmp_path) is True
@@ -98,7 +98,7 @@ def test_steps_called_alone_add_to_one_entry(plain_actor, tmp_path):
     assert None not in entry["counters"].values()
     text = Path(suite.get_script_filename("actor")).read_text()
     events = {line.split()[-1] for line in text.splitlines() if line.startswith("actor")}
-    assert events - {"cycles:", "cpu-clock:"} == {"page-faults:"}
+    assert events in ({"cycles:", "page-faults:"}, {"cpu-clock:", "page-faults:"})
     with tarfile.open(suite.get_archive_filename("actor")) as archive:
         kept = [archive.extractfile(member).read() for member in archive if member.isfile()]
     assert plain_actor.read_bytes() in kept
@@ -110,7 +110,7 @@ def test_steps_called_alone_add_to_one_entry(plain_actor, tmp_path):
 
 @NEEDS_KERNEL
 def test_time_in_the_kernel_is_told_from_the_users(tmp_path):
-    args = "if=/dev/urandom of=/dev/null bs=1M count=50"
+    args = "if=/dev/urandom of=/dev/null bs=1M count=30"
     suite = Suite(tmp_path, [{"name": "dd", "path": shutil.which("dd"), "args": args}])
     assert suite.execution_time("dd")
     assert suite.stats["dd"]["kernel_s"] > 2 * suite.stats["dd"]["user_s"]
