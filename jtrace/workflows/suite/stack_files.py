@@ -1,8 +1,8 @@
 """What a suite makes of sampled stacks: their text, and an archive of the sampled files."""
 
+import gzip
 import os
 import tarfile
-from contextlib import closing
 from typing import BinaryIO
 
 from jtrace.export import perf_script
@@ -14,13 +14,16 @@ from jtrace.workflows.playback import Playback
 _COMPRESSION_LEVEL = 3
 
 
-def write_script(recording_path: str, file: BinaryIO) -> None:
-    with closing(Recording(recording_path)) as recording:
-        report = Playback(recording, {}).report()
-        file.write(perf_script.render(choose_stacks(report), recording.header.subject))
+def script_of(recording: Recording) -> bytes:
+    report = Playback(recording, {}).report()
+    return perf_script.render(choose_stacks(report), recording.header.subject)
 
 
 def write_archive(folder: str, file: BinaryIO) -> None:
-    with tarfile.open(fileobj=file, mode="w:gz", compresslevel=_COMPRESSION_LEVEL) as archive:
+    # tarfile would import gzip only now, as a user who may not be allowed to read it.
+    with (
+        gzip.GzipFile("", "wb", _COMPRESSION_LEVEL, file) as compressed,
+        tarfile.open(fileobj=compressed, mode="w") as archive,
+    ):
         for name in sorted(os.listdir(folder)):
             archive.add(os.path.join(folder, name), name)

@@ -2,12 +2,14 @@
 
 import os
 import signal
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from jtrace.errors import JtraceError, LaunchError
+from jtrace.model.compare.one_idle import with_idle_origin
+from jtrace.model.report import Energy
 from jtrace.model.settings import Settings, StackOptions
 from jtrace.model.text import decode_name, decode_path
 from jtrace.store.suite.folder import SuiteFolder, file_name
@@ -16,7 +18,7 @@ from jtrace.workflows.suite.counters import detailed_events
 from jtrace.workflows.suite.entry import MEASURING_STEPS, Entry
 from jtrace.workflows.suite.outcome import Outcome, RunJob
 from jtrace.workflows.suite.plan import STEPS, Conditions, Pair
-from jtrace.workflows.suite.stack_files import write_archive, write_script
+from jtrace.workflows.suite.stack_files import script_of, write_archive
 
 # Beside cycles, or else the CPU clock.
 _STACK_EVENTS = ("cache-misses", "branch-misses")
@@ -62,6 +64,7 @@ class Profiling:
         self._run = run
         self._progress = progress
         self._entries: dict[tuple[str, str], Entry] = {}
+        self._idle: Energy | None = None
 
     def stats(self) -> Stats:
         stats: Stats = {}
@@ -113,9 +116,7 @@ class Profiling:
         for pair in unfailed(rivals) if "stacks" in steps else ():
             self._sample(pair, "archive" in steps, conditions)
         for pair in unfailed(rivals) if "script" in steps else ():
-            self._write_file(
-                pair, "script", partial(write_script, self._folder.path_of(*pair.names, "stacks"))
-            )
+            self._script(pair)
 
     def _job(self, pair: Pair, settings: Settings, conditions: Conditions) -> RunJob:
         executable = pair.executable
@@ -128,6 +129,15 @@ class Profiling:
             executable.timeout_s or conditions.timeout_s,
         )
 
+    def _run_on_one_idle(self, job: RunJob) -> Outcome:
+        """Else a difference in idle power would read as one between builds."""
+        if self._idle:
+            split = job.settings.split._replace(idle_w=self._idle.idle_w or 0.0)
+            job = job._replace(settings=job.settings._replace(split=split))
+        outcome = self._run(job)
+        self._idle = self._idle or outcome.learnt_idle
+        return outcome._replace(report=with_idle_origin(outcome.report, self._idle))
+
     def _attempt(
         self, pair: Pair, steps: Sequence[str], job: RunJob, run: int = 1, runs: int = 1
     ) -> Outcome | None:
@@ -135,7 +145,7 @@ class Profiling:
         entry, news = self._entries[pair.names], Progress(*pair.names, ", ".join(steps), run, runs)
         self._progress(news)
         try:
-            outcome = self._run(job)
+            outcome = self._run_on_one_idle(job)
         except LaunchError as error:
             why: str | None = decode_path(str(error))
             entry.fail(steps, str(why), error.exit_code)
@@ -174,29 +184,32 @@ class Profiling:
 
     def _sample(self, pair: Pair, archives: bool, conditions: Conditions) -> None:
         entry, options = self._entries[pair.names], conditions.settings.stacks or StackOptions()
-        recording = self._folder.claim(*pair.names, "stacks")
         with self._folder.scratch() if archives else nullcontext() as objects:
             events, use_root = options.events or _STACK_EVENTS, conditions.user is None
             options = options._replace(events=events, archive=objects, use_root=use_root)
             job = self._job(pair, conditions.settings._replace(stacks=options), conditions)
-            outcome = self._attempt(pair, ["stacks"], job._replace(recording=recording))
-            # Older ones would pass for those of the new recording.
-            stale = {file_name(*pair.names, step) for step in ("script", "archive")}
-            self._folder.remove_files(lambda _, name: name in stale)
             entry.files.clear()
+            with self._folder.new_recording(*pair.names) as recording:
+                outcome = self._attempt(pair, ["stacks"], job._replace(recording=recording))
             if outcome:
                 entry.succeed(["stacks"])
                 entry.files["stacks"] = file_name(*pair.names, "stacks")
             if outcome and objects:
-                self._write_file(pair, "archive", partial(write_archive, objects))
+                with self._file_step(pair, "archive"):
+                    self._folder.write(*pair.names, "archive", partial(write_archive, objects))
 
-    def _write_file(self, pair: Pair, step: str, write: Callable[[BinaryIO], None]) -> None:
+    def _script(self, pair: Pair) -> None:
+        with self._file_step(pair, "script"):
+            with closing(self._folder.open_recording(*pair.names)) as recording:
+                text = script_of(recording)
+            self._folder.write(*pair.names, "script", lambda file: file.write(text))
+
+    @contextmanager
+    def _file_step(self, pair: Pair, step: str) -> Iterator[None]:
         entry, news = self._entries[pair.names], Progress(*pair.names, step)
         self._progress(news)
         try:
-            if not os.path.lexists(self._folder.path_of(*pair.names, "stacks")):
-                raise JtraceError("it has no recording", "sample its stacks first")
-            self._folder.write(*pair.names, step, write)
+            yield
         except JtraceError as error:
             entry.fail([step], decode_path(str(error)))
             self._progress(news._replace(error=decode_path(str(error))))
