@@ -60,6 +60,13 @@ def test_system_calls_are_exact_per_phase_beside_a_neighbour(calls, private_copy
 
 
 @NEEDS_KERNEL
+def test_compiling_a_probe_is_no_part_of_the_trace():
+    report = trace("sleep", "0.02", options=["--probe", "syscalls", "--repeat", "2"])
+    for run in report["runs"]:
+        assert run["others_cpu_s"] <= (run["wall_s"] + 0.02) * os.cpu_count()
+
+
+@NEEDS_KERNEL
 def test_a_phase_that_a_thread_or_a_parent_marked_applies_at_once(calls):
     profiler = Profiler(["perf"], {"probes": ["syscalls"]})
     run = profiler.profile(["sh", "-c", f"{calls} thread; {calls} child"])

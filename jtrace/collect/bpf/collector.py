@@ -114,6 +114,7 @@ class BpfCollector:
             self._counters.open_on(self._online)
             self._reopened = set(self._online)
 
+            self._ledger.begin(cleanup)
             self._start_ns = time.monotonic_ns()
             self._flush(self._start_ns)
             self._census = self._ledger.drain()

@@ -120,6 +120,9 @@ class Ledger:
         self._state = self.object.map(".bss")
         self._timelines = self.object.map("timelines")
         self._flush_fd = self.object.program("flush").fd
+
+    def begin(self, cleanup: ExitStack) -> None:
+        """Call just before the first flush, since all work from here on counts."""
         try:
             run_program(self.object.program("introduce_tracer").fd)
             for name in _HOOKS:
