@@ -5,13 +5,16 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from jtrace.errors import JtraceError
 from jtrace.kernel import topology
+from jtrace.model.compare.repeats import others_cpu_s
 from jtrace.model.report import Report
-from jtrace.model.settings import Settings
+from jtrace.model.settings import Settings, Setup
+from jtrace.model.step import Step
+from jtrace.model.window import Window
 from jtrace.workflows.load import spinning
 from jtrace.workflows.run import trace_command
 
@@ -22,6 +25,8 @@ while time.process_time() < float(sys.argv[2]):
     sum(range(10_000))
 """
 _TRIES_FOR_QUIET = 3
+# Few machines are ever wholly at rest.
+_MOST_OTHER_CPUS = 0.25
 _PERF_EVENT = "power/energy-pkg/"
 
 
@@ -33,13 +38,23 @@ class Check(NamedTuple):
     remark: str
 
 
-def _trace(command: Sequence[str], settings: Settings) -> Report:
-    with trace_command(command, os.environ, settings, hold=False) as report:
+def _trace(
+    command: Sequence[str], settings: Settings, observe: Callable[[Setup, Step], None] | None = None
+) -> Report:
+    with trace_command(command, os.environ, settings, hold=False, observe=observe) as report:
         if report.exit_code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
             raise KeyboardInterrupt
-        if report.total.energy_j is None:
-            raise JtraceError("the energy counters gave no figure", "see `jtrace doctor`")
         return report
+
+
+def _trace_alone(command: Sequence[str], settings: Settings) -> Report | None:
+    """None if other work ran beside it."""
+    windows: list[Window] = []
+    report = _trace(command, settings, lambda _, step: windows.append(step.window))
+    if report.total.energy_j is None:
+        raise JtraceError("the energy counters gave no figure", "see `jtrace doctor`")
+    others_s = sum(map(others_cpu_s, windows))
+    return report if others_s <= _MOST_OTHER_CPUS * report.wall_s else None
 
 
 def _machine_j(report: Report) -> float | None:
@@ -73,7 +88,8 @@ def _against_perf(burner: Sequence[str], settings: Settings) -> Check:
     if not (counts.get(_PERF_EVENT) and counts.get("duration_time") and report.energy):
         return Check(name, "W", None, None, "perf cannot count that event here")
     packages = (d for d in report.energy.domains if d.counted and not d.name.endswith("dram"))
-    ours_w = sum(domain.joules or 0 for domain in packages) / report.wall_s
+    joules = [domain.joules for domain in packages]
+    ours_w = None if None in joules else sum(filter(None, joules)) / report.wall_s
     return Check(name, "W", ours_w, counts[_PERF_EVENT] / counts["duration_time"] * 1e9, "")
 
 
@@ -85,8 +101,7 @@ def verify(settings: Settings, cpu_s: float) -> Iterator[Check | Report]:
     burner = [sys.executable, "-I", "-S", "-c", _BURNER, str(own), str(cpu_s)]
 
     for _ in range(_TRIES_FOR_QUIET):
-        alone = _trace(burner, settings)
-        if alone.energy and alone.energy.idle_source in ("quiet", "calibration"):
+        if (alone := _trace_alone(burner, settings)) and alone.energy:
             break
     else:
         raise JtraceError(
@@ -94,11 +109,13 @@ def verify(settings: Settings, cpu_s: float) -> Iterator[Check | Report]:
             "try at a quiet time; `jtrace top` shows what is running",
         )
     yield alone
-    if alone.energy.idle_source == "quiet":  # so that the two differ only in the neighbour
+    # So that the two differ only in the neighbour.
+    if alone.energy.idle_source in ("quiet", "extrapolated"):
         settings = settings._replace(split=settings.split._replace(idle_w=alone.energy.idle_w))
     with spinning(neighbours, 4 * cpu_s + 10):
         beside = _trace(burner, settings)
-    remark = f"idle {alone.energy.idle_w:.1f} W ({alone.energy.idle_source})"
+    idle_w, source = alone.energy.idle_w, alone.energy.idle_source
+    remark = "idle power is unknown" if idle_w is None else f"idle {idle_w:.1f} W ({source})"
     name = "A spinner beside a neighbour, against alone"
     yield Check(name, "J", beside.total.energy_j, alone.total.energy_j, remark)
     name, remark = "The same, by the whole machine's energy", "what a plain meter would show"

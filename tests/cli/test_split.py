@@ -167,6 +167,13 @@ def test_verify_prints_a_table(sysfs):
     assert "energy-pkg" in result.stdout
 
 
+def test_verify_refuses_a_busy_machine(sysfs, plain_actor):
+    with started(plain_actor, "spin"):
+        result = jtrace("verify", "--duration", "0.5")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "other work is running" in result.stderr
+
+
 @when_quiet
 def test_verify_compares_with_what_perf_prints(tmp_path, monkeypatch):
     lines = (

@@ -143,8 +143,7 @@ def test_a_stopped_suite_leaves_no_process(tmp_path, number):
     build = script_build(tmp_path / "b", {"app": second_hangs, "later": ""})
     Path("stats.json").write_text(json.dumps({"b": {"later": {"ok": True}}}))
     command = JTRACE, "suite", "b", "-o", ".", "--steps", "time", "--repeat", 2
-    # A shell ignores SIGINT for what it starts in the background, as it may have started this.
-    with started("env", "--default-signal=INT", *command, stderr=subprocess.PIPE) as process:
+    with started(*command, stderr=subprocess.PIPE) as process:
         wait_until(lambda: len(pids_in(build)) == 2, 100)
         os.killpg(process.pid, number)
         table, errors = process.communicate(timeout=120)
