@@ -4,6 +4,7 @@ import os
 import resource
 import statistics
 import subprocess
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,21 @@ class _Run(NamedTuple):
 def _children_cpu_s() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+def _interruptions(folder: Path, jtrace: list[str], perf: list[str]) -> None:
+    """Unlike the time of fixed work, this does not move with the processor's speed."""
+    program = build("interruptions", folder, "-fno-omit-frame-pointer")
+
+    def share(wrapper: list[str]) -> float:
+        return float(subprocess.run([*wrapper, program], capture_output=True, check=True).stdout)
+
+    wrappers = {"untraced": [], "jtrace --stacks": jtrace, "perf record -g": perf}
+    shares = interleave({name: partial(share, each) for name, each in wrappers.items()}, ROUNDS)
+    print("The share of its time that a spinner loses to interruptions")
+    for name, values in shares.items():
+        print(f"{name:<18}{statistics.median(values):>8.2%}")
+    print(f"jtrace to perf: {ratio(shares['jtrace --stacks'], shares['perf record -g'])}")
 
 
 def main(folder: Path) -> None:
@@ -59,6 +75,7 @@ def main(folder: Path) -> None:
         compared = ratio(values, times_s["untraced"])
         print(f"{name:<18}{statistics.median(values):>8.3f}  {compared:<24}{cpu_s:.2f}")
     print(f"jtrace to perf: {ratio(times_s['jtrace --stacks'], times_s['perf record -g'])}")
+    _interruptions(folder, jtrace, perf)
 
     with_ours, with_perf = (run(calls_per_s * LONG_RUN_S, *tool) for tool in (jtrace, perf))
     ours, theirs = map(os.path.getsize, (recording, perf_data))
