@@ -233,11 +233,14 @@ class ProcessScreen(ViewScreen):
             self.threads.styles.max_height = self._thread_rows = wanted_rows
         latest = opened.latest
         maker = AmountMaker(figures, latest.wall_s)
-        zones = zone_table(maker, opened.so_far.zones, latest.zones, latest.wall_s)
+        mode = self.source.setup.zones
+        are_on = mode == "always" or bool(latest.open_s)
+        zones = zone_table(maker, opened.so_far.zones, latest.zones, latest.wall_s, are_on=are_on)
         shared = "; counts and wall times include other processes'" * opened.shares_zones
         self._show_caption(1, "Zones", f"totals are {since}{shared}")
-        mode = self.source.setup.zones
-        self.zones.show(zones._replace(if_empty=_ZONES_OFF if mode == "never" else _NO_ZONES))
+        has_looked = opened.so_far.wall_s if mode == "always" else opened.so_far.open_s
+        why = _ZONES_OFF if mode == "never" else _NO_ZONES if has_looked else why
+        self.zones.show(zones._replace(if_empty=why))
 
     def action_turn(self, _: int) -> None:
         (self.threads if self.table is self.zones else self.zones).focus()

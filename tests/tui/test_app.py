@@ -357,3 +357,26 @@ def test_it_ends_by_key_or_with_its_feed(ending):
 
     failure = view(ScriptedFeed(MACHINE), scenario).failure
     assert failure is (None if isinstance(ending, str) else ending)
+
+
+@watching()
+async def test_time_in_which_a_process_was_not_open_is_not_taken_for_rest(viewer):
+    await viewer.press("enter")
+    assert "No zone has been seen" not in viewer.text()
+    unsplit = process(20, 0.5, "alpha")
+    split = process(20, 0.5, "alpha", thread=21, zone=("chew",))
+    first, *others = steps(
+        MACHINE,
+        [
+            second(2, unsplit),
+            second(3, split, opened_id=20, threads=(Thread(21, "worker"),)),
+            second(4, unsplit),
+        ],
+    )
+    viewer.feed.watch.add(first)
+    await viewer.play(others[:1])
+    await viewer.until("worker")
+    assert viewer.line("worker").startswith("21 worker ~2.00 W ~2.00 J 50.0%")
+    await viewer.play(others[1:])
+    assert viewer.line("worker").startswith("21 worker - ~2.00 J -")
+    assert "0.00 W" not in viewer.line("chew")

@@ -2,12 +2,12 @@
 
 from jtrace.model.watch.feed import Figures
 from jtrace.model.watch.opened import Opened
-from jtrace.tui.tables.amounts import AmountMaker
+from jtrace.tui.tables.amounts import AmountMaker, without_rates
 from jtrace.tui.tables.table import Column, Row, Table, name_column
 
 
 def thread_table(figures: Figures, opened: Opened) -> Table:
-    maker = AmountMaker(figures, opened.latest.wall_s)
+    maker = AmountMaker(figures, opened.latest.open_s)
     so_far, latest, living = opened.so_far.threads, opened.latest.threads, opened.living_threads
     rows = [
         Row(
@@ -19,6 +19,8 @@ def thread_table(figures: Figures, opened: Opened) -> Table:
         )
         for thread in sorted(living | so_far.keys())
     ]
+    if not opened.latest.open_s:
+        rows = [row._replace(amounts=without_rates(row.amounts)) for row in rows]
     columns = [
         Column("TID", 7, lambda row: row.key, lambda row: str(row.key)),
         name_column("THREAD", 16, 18),

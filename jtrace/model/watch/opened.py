@@ -24,6 +24,8 @@ class Stay(NamedTuple):
 
 class Parts(NamedTuple):
     wall_s: float
+    open_s: float
+    """The part of it in which threads were told apart. In a replay, that may be none."""
     threads: Mapping[int, Metrics]
     zones: Sequence[ZoneRow]
 
@@ -42,13 +44,13 @@ class Opened(NamedTuple):
 class _Sums:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self.wall_ns = 0
+        self.wall_ns = self.open_ns = 0
         self.threads: defaultdict[int, Tally] = defaultdict(Tally)
         self.zones = ZoneTable(setup)
 
     def parts(self, basis: Basis | None) -> Parts:
         threads = {key: tally.metrics(self._setup, basis) for key, tally in self.threads.items()}
-        return Parts(self.wall_ns / 1e9, threads, self.zones.rows(basis))
+        return Parts(self.wall_ns / 1e9, self.open_ns / 1e9, threads, self.zones.rows(basis))
 
 
 def _selected(charges: Charges, process_id: int) -> Charges:
@@ -70,14 +72,18 @@ class OpenedProcess:
 
     def add(self, step: Step) -> None:
         folder, both = Folder(), (self._so_far, self._under_way)
+        was_open = step.window.opened_id == self.id
         for charges in step.attribution.charges:
             folder.add(_selected(charges, self.id))
         for owner, tally, *_ in folder.folded():
             self._paths.update(owner.zone[:depth] for depth in range(1, len(owner.zone) + 1))
+            was_open |= bool(owner.thread)
             for sums in both:
                 sums.zones.add(owner.zone, tally)
                 if owner.thread:
                     sums.threads[owner.thread].add(tally)
+        for sums in both:
+            sums.open_ns += step.window.duration_ns * was_open
         self._add_window(step.window, both)
 
     def _add_window(self, window: Window, both: Iterable[_Sums]) -> None:
