@@ -12,7 +12,7 @@ from jtrace.export.cells import pad, shorten
 from jtrace.model.watch.feed import Figures
 from jtrace.model.watch.opened import Opened, Stay
 from jtrace.tui import styles
-from jtrace.tui.drawing import Graph, Line, apart, clock, fitted, graph_grid, text
+from jtrace.tui.drawing import Graph, Line, apart, clock, fitted, graph_grid, length, text
 from jtrace.tui.header import show_load
 
 # With fewer, a timeline would start out as one block.
@@ -79,11 +79,16 @@ def _timeline(figures: Figures, opened: Opened, columns: int) -> list[Line]:
         label = shorten(name, cells - 1) if cells > 2 else ""
         style = styles.of_rank(ranks.get(name, 0)) + styles.SELECTED
         band.append(text(pad(f"▏{label}", cells, left=True), style))
-    legend = []
-    for phase in sorted(walls, key=walls.__getitem__, reverse=True)[:20]:
-        legend.append(text("■ ", styles.of_rank(ranks[phase])))
-        legend.append(text(f"{shorten(phase, 24)} {units.seconds(walls[phase])}  "))
+    legend: Line = []
     span = [text(f"{clock(begin_s)} to {clock(end_s)}", styles.DIM)]
+    for phase in sorted(walls, key=walls.__getitem__, reverse=True):
+        entry = [
+            text("■ ", styles.of_rank(ranks[phase])),
+            text(f"{shorten(phase, 24)} {units.seconds(walls[phase])}  "),
+        ]
+        if length([*legend, *entry, *span]) > columns:  # a figure cut short would read as another
+            break
+        legend += entry
     return [fitted(band, columns), apart(legend, span, columns)]
 
 

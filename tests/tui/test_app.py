@@ -380,3 +380,13 @@ async def test_time_in_which_a_process_was_not_open_is_not_taken_for_rest(viewer
     await viewer.play(others[1:])
     assert viewer.line("worker").startswith("21 worker - ~2.00 J -")
     assert "0.00 W" not in viewer.line("chew")
+
+
+@watching(size=(80, 24))
+async def test_the_legend_of_phases_has_only_whole_entries(viewer):
+    await viewer.press("enter")
+    edges_ns = range(2 * SECOND, 3 * SECOND + 1, SECOND // 8)
+    spans = tuple(Span(20, f"stage-{i}", *edges_ns[i : i + 2]) for i in range(8))
+    await viewer.play(steps(MACHINE, [second(2, process(20, 0.5, "alpha"), spans=spans)]))
+    await viewer.until("■ stage")
+    assert viewer.line("■").count("■") == viewer.line("■").count("125 ms") == 3
