@@ -114,6 +114,7 @@ class TopApp(App[None]):
         if (length_s := self._source.length_s) is not None:
             view.position.show_buttons(position_bar(length_s, snapshot, columns, self._feed.seek))
         place: Place = "stacks" if self._main.shown_stacks else "tables"
+        place = "processes" if self._main.view == "Processes" else place
         place = place if view is self._main else "process"
         view.keys.show_buttons(key_bar(self._source, snapshot, columns, self.simulate_key, place))
 

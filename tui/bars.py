@@ -11,10 +11,11 @@ from jtrace.tui.drawing import Line, bar, clock, length, text
 from jtrace.tui.header import position_s
 from jtrace.tui.widgets.lines import Buttons
 
-Place = Literal["tables", "stacks", "process"]
+Place = Literal["processes", "tables", "stacks", "process"]
 
 _OWN_KEYS = {
-    "tables": [("Enter", "open", "enter")],
+    "processes": [("Enter", "open", "enter")],
+    "tables": [],
     "stacks": [
         ("Enter", "zoom", "enter"),
         ("Esc", "out", "escape"),
@@ -23,6 +24,9 @@ _OWN_KEYS = {
     ],
     "process": [("Esc", "back", "escape")],
 }
+# What a narrow line does without, in this order. A pair is of no use by halves.
+_SPARED_LIVE = ("z", "I", ">", "g", "t", "[]")
+_SPARED_IN_REPLAY = ("I", ">", "[]", "s")
 
 
 def note_line(snapshot: Snapshot, columns: int) -> Line:
@@ -63,7 +67,7 @@ def _keys(source: Source, snapshot: Snapshot, place: Place) -> Iterator[tuple[st
         yield "r", "stop" if controls.recording else "record", "r"
     elif place != "stacks":
         yield from (("←", "back", "left"), ("→", "step", "right"))
-    yield from (("t", "tree", "t"), ("g", "group", "g")) if place == "tables" else ()
+    yield from (("t", "tree", "t"), ("g", "group", "g")) if place == "processes" else ()
     yield from (
         (("[", "faster", "left_square_bracket"), ("]", "slower", "right_square_bracket"))
         if is_live
@@ -81,14 +85,20 @@ def _keys(source: Source, snapshot: Snapshot, place: Place) -> Iterator[tuple[st
 def key_bar(
     source: Source, snapshot: Snapshot, columns: int, press: Callable[[str], None], place: Place
 ) -> Buttons:
+    gap = " " if columns < 100 else "  "
+
     def add(shown: str, label: str, key: str, room: int) -> None:
         parts = [text(shown, styles.KEY), text(f" {label}")]
         if buttons.columns + length(parts) <= room:
             buttons.add(parts, partial(lambda key, _: press(key), key))
-            buttons.add_text(" " if columns < 100 else "  ")
+            buttons.add_text(gap)
 
     buttons = Buttons()
-    for entry in _keys(source, snapshot, place):
-        add(*entry, columns - len("  q quit"))
+    entries, room = list(_keys(source, snapshot, place)), columns - len(f"{gap}q quit")
+    for spared in _SPARED_LIVE if source.length_s is None else _SPARED_IN_REPLAY:
+        if len(gap.join(f"{shown} {label}" for shown, label, _ in entries)) > room:
+            entries = [entry for entry in entries if entry[0] not in spared]
+    for entry in entries:
+        add(*entry, room)
     add("q", "quit", "q", columns)
     return buttons

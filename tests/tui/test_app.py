@@ -390,3 +390,12 @@ async def test_the_legend_of_phases_has_only_whole_entries(viewer):
     await viewer.play(steps(MACHINE, [second(2, process(20, 0.5, "alpha"), spans=spans)]))
     await viewer.until("■ stage")
     assert viewer.line("■").count("■") == viewer.line("■").count("125 ms") == 3
+
+
+@watching(size=(80, 24))
+async def test_the_bottom_line_has_the_keys_that_apply_and_both_for_the_interval(viewer):
+    await viewer.click("slower")
+    assert viewer.feed.controls.interval_s == 2
+    assert "Enter open" in viewer.line("faster")
+    await viewer.press("3")
+    assert "Enter open" not in viewer.line("faster")
