@@ -1,5 +1,6 @@
 """A trace that a view watches and steers."""
 
+import os
 import select
 import threading
 from collections.abc import Callable, Iterator
@@ -129,7 +130,9 @@ class LiveFeed:
             self._tell(text, is_failure=bool(earlier.failure))
         if path is None:
             return
-        recorder = None
+        if path.startswith("~/") and self._file_owner:  # sudo made HOME root's
+            path = self._file_owner.variables.get("HOME", "~") + path[1:]
+        path, recorder = os.path.expanduser(path), None
         try:
             recorder = Recorder(path, self._file_owner)
             self._trace.start_recording(recorder, self._watch.so_far.report())
@@ -137,7 +140,8 @@ class LiveFeed:
             if recorder:
                 recorder.close()
             self._tell(str(error), is_failure=True)
-        self._publish()
+        else:
+            self._tell(f"Recording to {path}")
 
     def snapshots(self) -> Iterator[Snapshot]:
         return iter(self._snapshots)

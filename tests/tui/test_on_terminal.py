@@ -128,3 +128,22 @@ def test_attach_reports_when_its_target_ends(plain_actor):
 def test_with_no_terminal_each_points_to_json():
     for command, exit_code in (("top", 1), ("attach --all --tui", 1), ("run --tui -- true", 125)):
         assert_one_line_error(jtrace(*command.split()), exit_code, "needs a terminal", "--json")
+
+
+def test_a_recording_can_go_to_the_home_folder_after_a_bad_path(plain_actor, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    with (
+        started(*script(plain_actor, "await")) as target,
+        on_terminal(JTRACE, "attach", "--pid", str(target.pid), "--tui") as terminal,
+    ):
+        terminal.expect("POWER")
+        for path, answer in (("~/no/r", "cannot write"), ("~/r", "Recording to")):
+            terminal.output = b""
+            terminal.type("r")
+            terminal.expect("Record to:")
+            terminal.type(f"{path}\r")
+            terminal.expect(answer)
+        terminal.type("q")
+        assert terminal.finish() == 0
+    assert jtrace("report", tmp_path / "r").returncode == 0
