@@ -28,6 +28,13 @@ def add_tui_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tui", action="store_true", help="watch it in the views of `jtrace top`")
 
 
+def is_same_file(path: str, other: str) -> bool:
+    try:
+        return os.path.samefile(path, other)
+    except OSError:  # not made yet
+        return os.path.realpath(path) == os.path.realpath(other)
+
+
 @contextmanager
 def recorder_from(arguments: argparse.Namespace) -> Iterator["Recorder | None"]:
     """A failure to write is raised at the end, so that the trace still gives its report."""
@@ -36,7 +43,7 @@ def recorder_from(arguments: argparse.Namespace) -> Iterator["Recorder | None"]:
             raise UsageError("--force applies to a recording", "add -o FILE.jtrace")
         yield None
         return
-    if arguments.json and os.path.realpath(arguments.json) == os.path.realpath(arguments.output):
+    if arguments.json and is_same_file(arguments.json, arguments.output):
         raise UsageError("-o and --json name the same file", "give each its own")
     from jtrace.store.recording.writer import Recorder
 

@@ -13,6 +13,7 @@ from jtrace.cli import options
 from jtrace.cli.output import OutputFile, say
 from jtrace.cli.recording_options import (
     add_recording_options,
+    is_same_file,
     recorder_from,
     require_terminal,
     show_view,
@@ -126,10 +127,12 @@ def _check_usage(arguments: argparse.Namespace) -> None:
         raise UsageError("--count applies to JSON reports only", "add --json FILE")
     if arguments.replay is None:
         return
+    if arguments.zones is False:
+        raise UsageError("--no-zones applies to a live trace", "leave it out")
     for key, value in vars(arguments).items():
         if key not in _REPLAY_OPTIONS and value not in (None, False, []):
             raise UsageError(f"--{key.replace('_', '-')} applies to a live trace", "leave it out")
-    if arguments.json and os.path.realpath(arguments.json) == os.path.realpath(arguments.replay):
+    if arguments.json and is_same_file(arguments.json, arguments.replay):
         raise UsageError("--json would overwrite the recording", "name another file")
 
 

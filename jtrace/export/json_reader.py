@@ -219,6 +219,8 @@ def _finite(text: str) -> float:
 
 
 def _document(data: bytes, name: str) -> object:
+    if data.startswith(b"SQLite format"):
+        raise JtraceError(f"{name!r} is a recording, not JSON", "give its path, and not a pipe")
     try:
         return json.loads(data, parse_constant=_finite, parse_float=_finite)
     except json.JSONDecodeError as error:

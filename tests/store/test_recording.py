@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jtrace.errors import JtraceError
+from jtrace.export.json_reader import read_report
 from jtrace.export.json_report import to_dict
 from jtrace.model.accounts import Account, Accounts, Process, Usage
 from jtrace.model.attribute import idle_samples
@@ -261,3 +262,16 @@ def test_a_bad_part_is_refused(tmp_path, long_recording):
     assert_one_line_error(jtrace("report", path, "--from", "soon"), 2, "not a time")
     assert_one_line_error(jtrace("report", path, "--from", "9", "--to", "3"), 2, "not before")
     assert_one_line_error(jtrace("report", path, "--from", "1h"), 1, "200.000 s")
+
+
+def test_a_replay_neither_overwrites_its_file_nor_ignores_an_option(tmp_path, long_recording):
+    (path := tmp_path / "r").write_bytes(long_recording)
+    (link := tmp_path / "link").hardlink_to(path)
+    assert_one_line_error(jtrace("top", "--replay", path, "--json", link), 2, "overwrite")
+    assert path.read_bytes() == long_recording
+    assert_one_line_error(jtrace("top", "--replay", path, "--no-zones"), 2, "live trace")
+
+
+def test_a_recording_in_a_pipe_is_named_so(long_recording):
+    with pytest.raises(JtraceError, match="is a recording"):
+        read_report(long_recording, "-")
