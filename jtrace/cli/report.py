@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from datetime import time
 
 from jtrace.cli.options import MAX_DURATION_S, seconds_between
 from jtrace.cli.output import OutputFile, say, terminal_columns
 from jtrace.cli.split_options import add_split_options, split_changes
-from jtrace.cli.time_range import add_range_options, seconds_into
+from jtrace.cli.time_range import add_range_options, clock_range, seconds_into
 from jtrace.errors import JtraceError, UsageError
 from jtrace.export.formats import FORMATS, STACK_FORMATS
 from jtrace.model.compare.samples import Sample
@@ -87,6 +88,11 @@ def _recorded(arguments: argparse.Namespace) -> tuple[Report, str, tuple[Sample,
             default if when is None else seconds_into(when, started_at_s, recording.length_s)
             for when, default in ((arguments.from_, 0), (arguments.to, math.inf))
         )
+        for flag, when, at_s in (("--from", arguments.from_, from_s), ("--to", arguments.to, to_s)):
+            # 01:30 is easily meant as a minute and a half.
+            if isinstance(when, time) and not -1 < at_s < recording.length_s() + 1:
+                span = clock_range(started_at_s, recording.length_s())
+                say(f"jtrace: {flag} {when} is a time of day outside the recording, {span}\n")
         if arguments.from_ is not None and from_s >= to_s:
             raise UsageError("--from is not before --to", "swap them")
         detail = FORMATS[arguments.format].detail if arguments.format in FORMATS else 1

@@ -23,6 +23,8 @@ Moment = Offset | time | datetime
 
 
 def moment(text: str) -> Moment:
+    if text == "end":
+        return Offset(0, is_from_end=True)
     length = re.sub(r"^(end)?-", "", text)
     if re.fullmatch(_NUMBER, length):
         return Offset(float(length), length != text)
@@ -66,3 +68,13 @@ def seconds_into(when: Moment, started_at_s: float, length_s: Callable[[], float
         return _time_of_day_s(when, started_at_s, length_s())
     except (ValueError, OverflowError):
         raise UsageError(f"{when} is out of range", "give a time within the recording") from None
+
+
+def clock_range(started_at_s: float, length_s: float) -> str:
+    """In local time, as a time of day is read."""
+    first, last = (datetime.fromtimestamp(started_at_s + since_s) for since_s in (0, length_s))
+    return (
+        f"{first:%F %T} to {last:%T}"
+        if first.date() == last.date()
+        else f"{first:%F %T} to {last:%F %T}"
+    )

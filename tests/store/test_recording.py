@@ -244,6 +244,7 @@ def test_a_write_that_was_cut_short_is_undone_on_a_copy(tmp_path, long_recording
     [
         (["--from", "10", "--to", "1m"], (10, 60)),
         (["--from", "end-1m30s"], (110, 200)),
+        (["--from", "150", "--to", "end"], (150, 200)),
         (["--to", "2500ms"], (0, 3)),
         (["--from", "01:01:00", "--to", "1970-01-01T00:02:00Z"], (60, 120)),
     ],
@@ -275,3 +276,11 @@ def test_a_replay_neither_overwrites_its_file_nor_ignores_an_option(tmp_path, lo
 def test_a_recording_in_a_pipe_is_named_so(long_recording):
     with pytest.raises(JtraceError, match="is a recording"):
         read_report(long_recording, "-")
+
+
+def test_a_time_of_day_outside_the_recording_is_pointed_out(tmp_path, long_recording, monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    (path := tmp_path / "r").write_bytes(long_recording)
+    result = jtrace("report", path, "--to", "01:30")
+    assert result.returncode == 0
+    assert "time of day outside the recording, 1970-01-01 00:00:00 to 00:03:20" in result.stderr
