@@ -34,7 +34,7 @@ class LiveFeed:
         self._figures: Figures | None = None
         self._newest: Figures | None = None
         self._message: Message | None = None
-        self._is_ending = False
+        self._is_ending = self._is_recording_ending = False
         self._failure: BaseException | None = None
         self._requests, self._snapshots = Requests(), LatestSnapshot()
         self._either = select.epoll()
@@ -75,7 +75,7 @@ class LiveFeed:
 
     def _add(self, step: Step) -> None:
         self._watch.add(step)
-        if (recorder := self._trace.recorder) and recorder.failure:
+        if (recorder := self._trace.recorder) and (recorder.failure or self._is_recording_ending):
             self._record(None)
         if step.ends_interval:
             self._watch.end_interval()
@@ -121,9 +121,15 @@ class LiveFeed:
             tracer.set_focus(Focus(controls.opened_id or 0, pid or 0, controls.all_zones))
         self._publish()
 
+    def _end_recording(self) -> None:
+        """After the open window, which may be its only one."""
+        self._is_recording_ending = True
+        self._trace.tracer.hurry()
+
     def _record(self, path: str | None) -> None:
         from jtrace.store.recording.writer import Recorder
 
+        self._is_recording_ending = False
         if earlier := self._trace.recorder:
             self._trace.stop_recording()
             text = str(earlier.failure or f"The recording is in {earlier.path}")
@@ -159,7 +165,7 @@ class LiveFeed:
         self._requests.send(partial(self._change, all_zones=is_wanted))
 
     def record(self, path: str | None) -> None:
-        self._requests.send(partial(self._record, path))
+        self._requests.send(self._end_recording if path is None else partial(self._record, path))
 
     def seek(self, position_s: float) -> None:
         """There is only the present."""

@@ -130,7 +130,9 @@ def test_with_no_terminal_each_points_to_json():
         assert_one_line_error(jtrace(*command.split()), exit_code, "needs a terminal", "--json")
 
 
-def test_a_recording_can_go_to_the_home_folder_after_a_bad_path(plain_actor, tmp_path, monkeypatch):
+def test_a_brief_recording_goes_to_the_home_folder_after_a_bad_path(
+    plain_actor, tmp_path, monkeypatch
+):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("SUDO_UID", raising=False)
     with (
@@ -144,6 +146,8 @@ def test_a_recording_can_go_to_the_home_folder_after_a_bad_path(plain_actor, tmp
             terminal.expect("Record to:")
             terminal.type(f"{path}\r")
             terminal.expect(answer)
+        terminal.type("r")
+        terminal.expect("The recording is in")
         terminal.type("q")
         assert terminal.finish() == 0
     assert jtrace("report", tmp_path / "r").returncode == 0
