@@ -130,6 +130,10 @@ def hook(body):
 
 COUNT = 'jtrace_count("n", 1);'
 TYPO = 'TRACEPOINT_PROBE(sched, sched_switch) {\njtrace_count("n", oops);\nreturn 0; }'
+LATE_TYPO = (
+    "/*\nTRACEPOINT_PROBE(a, b) {}\n*/\nTRACEPOINT_PROBE(sched, sched_waking) { return 0; }\n"
+    'TRACEPOINT_PROBE(sched, sched_switch) { jtrace_count("n", oops); return 0; }'
+)
 
 
 @NEEDS_KERNEL
@@ -137,13 +141,16 @@ TYPO = 'TRACEPOINT_PROBE(sched, sched_switch) {\njtrace_count("n", oops);\nretur
     ("text", "exit_code", "words"),
     [
         (TYPO, 125, ["my probe.c:2:19: error", "identifier 'oops'"]),
+        (LATE_TYPO, 125, ["my probe.c:5:59: error"]),
+        ('#include "mine.h"\n' + hook(COUNT), 125, ["'mine.h' file not found; correct it"]),
         (hook('jtrace_count("n", jtrace_field(0, task_struct, x));'), 125, ["no such member"]),
         (hook('jtrace_count("n", ctx->args[99999]);'), 125, ["verifier", "off=799992"]),
         (hook(COUNT).replace("sys_enter", "no_such"), 125, ["no_such", "no such event"]),
         (hook(COUNT) + "int loose(void *ctx) { return 0; }", 125, ["loose", "no hook"]),
         (hook('jtrace_count("cycles", 1);'), 2, ["'cycles'", "perf event"]),
+        (hook('jtrace_count("read_bytes", 1);'), 2, ["'read_bytes'", "jtrace's figures"]),
     ],
-    ids=["syntax", "member", "verifier", "event", "unhooked", "taken"],
+    ids=["syntax", "line", "header", "member", "verifier", "event", "unhooked", "taken", "own"],
 )
 def test_a_faulty_probe_is_refused_before_the_command_starts(tmp_path, text, exit_code, words):
     result = jtrace("run", *probe(tmp_path, text), "--", "touch", tmp_path / "ran")

@@ -18,6 +18,12 @@ from jtrace.errors import JtraceError
 _MAX_HOOKS = 64
 _SHOWN_ERRORS = 3
 _SEE_ALL = "JTRACE_DEBUG=1 shows the whole message"
+# Comments, strings and directives are matched to be passed over.
+_TRACEPOINT = re.compile(
+    r"""/\*.*?(?:\*/|\Z)|//[^\n]*|"(?:\\.|[^"\\\n])*"|\#(?:\\\r?\n|[^\n])*"""
+    r"|(?P<hook>\bTRACEPOINT_PROBE\s*\([\w\s,]*\))",
+    re.DOTALL,
+)
 
 
 def _output() -> bytes:
@@ -30,7 +36,7 @@ def _compile_failure(source: Source) -> JtraceError:
     errors = list(dict.fromkeys(errors))
     shown = " | ".join(errors[:_SHOWN_ERRORS])
     remedy = f"correct it ({_SEE_ALL})"
-    if re.search(r"\.h' file not found", shown):
+    if re.search(r"'(?:uapi|linux|asm|net)[\w-]*/[^']+' file not found", shown):
         remedy = "install the kernel's headers, or read kernel structs with jtrace_field"
     elif "jtrace_kernel_has" in shown:
         remedy = "this kernel has no such member, or it is a bit field or not a number"
@@ -39,12 +45,17 @@ def _compile_failure(source: Source) -> JtraceError:
 
 def _with_line_numbers(source: Source) -> bytes:
     """So that messages point into the user's file. BCC adds lines at each TRACEPOINT_PROBE."""
-    lines = [f"#line 1 {json.dumps(source.label, ensure_ascii=False)}"]
-    for number, line in enumerate(source.text.split("\n"), 1):
-        lines.append(line)
-        if line.lstrip().startswith("TRACEPOINT_PROBE") and not line.rstrip().endswith("\\"):
-            lines.append(f"#line {number + 1}")
-    return "\n".join(lines).encode(errors="surrogateescape")
+    text = source.text
+
+    def back_in_place(found: re.Match[str]) -> str:
+        if not found["hook"]:
+            return found[0]
+        line = text.count("\n", 0, found.end()) + 1
+        column = found.end() - text.rfind("\n", 0, found.end()) - 1
+        return f"{found[0]}\n#line {line}\n{' ' * column}"
+
+    start = f"#line 1 {json.dumps(source.label, ensure_ascii=False)}\n"
+    return (start + _TRACEPOINT.sub(back_in_place, text)).encode(errors="surrogateescape")
 
 
 def _compile(bcc: ModuleType, source: Source, flags: list[str]) -> object:

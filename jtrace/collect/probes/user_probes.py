@@ -15,6 +15,7 @@ from jtrace.ebpf import records
 from jtrace.errors import UsageError
 from jtrace.kernel.event_names import parse_event
 from jtrace.model.accounts import OTHER
+from jtrace.model.compare.samples import OWN_METRICS
 from jtrace.model.text import decode_path
 
 _MAX_PROBES = 8
@@ -78,6 +79,8 @@ class UserProbes:
         if name in self.names or _is_event(name):
             owner = "another probe" if name in self.names else "a perf event"
             raise UsageError(f"{what}, which is the name of {owner}'s column", "rename it")
+        if name in OWN_METRICS:  # a comparison would take the one for the other
+            raise UsageError(f"{what}, which is the name of one of jtrace's figures", "rename it")
         if len(self.names) == MAX_NAMES:
             raise UsageError(f"{what}, which is one name too many", f"use {MAX_NAMES} at most")
         self.names += (name,)
