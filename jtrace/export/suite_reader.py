@@ -58,7 +58,12 @@ def _terms(entry: _Json, where: str) -> EnergyTerms | None:
         return None
     if basis not in ("measured", "estimated"):
         raise DamagedError(f"{where}.energy_basis is neither measured nor estimated")
-    return EnergyTerms(basis, idle_w=amount(entry.get("idle_w"), f"{where}.idle_w"))
+    return EnergyTerms(
+        basis,
+        text(entry.get("energy_model"), f"{where}.energy_model"),
+        amount(entry.get("idle_w"), f"{where}.idle_w"),
+        shares_idle=entry.get("shares_idle") is True,
+    )
 
 
 def _sample(run: _Json, terms: EnergyTerms | None, where: str) -> Sample:

@@ -9,7 +9,7 @@ from jtrace.workflows.suite.outcome import Outcome
 from jtrace.workflows.suite.plan import Build, Conditions, Executable, Pair
 from jtrace.workflows.suite.steps import Profiling
 
-from support.repeats import plain_run
+from support.repeats import plain_run, stored, write_runs
 
 MEASURED = ("time", "energy", "counters")
 
@@ -66,6 +66,22 @@ def test_measured_and_estimated_joules_have_no_mean(tmp_path):
     entry = bench.profiling.stats()["A"]["x"]
     assert (entry["energy_j"], entry["energy_basis"]) == (None, None)
     assert all(run["energy_j"] > 0 for run in entry["runs"])
+
+
+def test_joules_compare_only_with_those_of_the_same_model_and_share_of_idle(tmp_path):
+    def build(name, **terms):
+        bench = Bench(tmp_path, lambda _, r: r._replace(energy=r.energy._replace(**terms)))
+        bench.profile(name, "x", MEASURED)
+        SuiteFolder(str(tmp_path), None).merge_stats("stats.json", bench.profiling.stats())
+        return f"{tmp_path}/stats.json:{name}"
+
+    def ratio(a, b):
+        return stored(a, b)[1]["total", "total", "energy_j"].ratio
+
+    plain = build("A")
+    assert ratio(plain, write_runs(tmp_path / "report.json", [plain_run(2)])) == pytest.approx(2)
+    assert ratio(plain, build("B", shared_idle_j=1.0)) is None
+    assert ratio(plain, build("C", model="another")) is None
 
 
 def test_a_full_pmu_counts_what_fits_and_names_the_rest(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from jtrace.workflows.suite.outcome import Outcome
 MEASURING_STEPS = ("time", "energy", "counters")
 
 _FIGURES = ("real_s", "user_s", "kernel_s", "cpu_s", "peak_rss_bytes", "energy_j")
+_ENERGY_TERMS = ("energy_basis", "energy_model", "shares_idle")
 _LEFTOVER_WORDS = "descendants outlived it"
 _LEFTOVER_NOTE = "It left processes running. They were counted until it exited, and then ended."
 
@@ -23,10 +24,14 @@ _Figures = dict[str, Any]
 def _figures(step: str, outcome: Outcome) -> _Figures:
     report, total = outcome.report, outcome.report.total
     if step == "energy":
-        basis, idle_w = (
-            (report.energy.basis, report.energy.idle_w) if report.energy else (None, None)
-        )
-        return {"energy_j": total.energy_j, "energy_basis": basis, "idle_w": idle_w}
+        energy = report.energy
+        return {
+            "energy_j": total.energy_j,
+            "energy_basis": energy and energy.basis,
+            "energy_model": energy and energy.model,
+            "shares_idle": energy and energy.shared_idle_j is not None,
+            "idle_w": energy and energy.idle_w,
+        }
     if step == "counters":
         return {"counters": counts_of(total), "counter_coverage": dict(total.counter_coverage)}
     kernel_s = round(total.cpu_s * outcome.kernel_share, 9)
@@ -119,7 +124,7 @@ class Entry:
 
     def to_dict(self) -> dict[str, Any]:
         runs, report = self._runs(), self._latest
-        bases = {run.get("energy_basis") for run in runs}
+        bases = {tuple(map(run.get, _ENERGY_TERMS)) for run in runs}
         # Measured and estimated joules have no mean.
         summed = runs if len(bases) == 1 else [run | {"energy_j": None} for run in runs]
         counts = [run["counters"] for run in runs]
@@ -130,7 +135,7 @@ class Entry:
             "ok": is_ok,
             **next(iter(self._failures.values()), verdict),
             **_means(summed, (*_FIGURES, "idle_w")),
-            "energy_basis": bases.pop() if len(bases) == 1 else None,
+            **{key: runs[0].get(key) if len(bases) == 1 else None for key in _ENERGY_TERMS},
             "counters": _means(counts, counts[0] if counts else ()),
             "stdev": _deviations(summed),
             "runs": runs,
