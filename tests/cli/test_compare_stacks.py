@@ -99,6 +99,18 @@ def test_functions_match_across_files_folders_and_clones_but_not_with_the_kernel
     }
 
 
+def test_node_s_functions_match_across_folders_lines_and_tiers():
+    old = {"JS:*hot /a b/x.js:1:13": 90, "JS:~hot /a b/x.js:1:13": 10, "JS:^ /a b/x.js:9:1": 5}
+    new = {"JS:+hot file:///head/x.js:4:13": 200, "JS:~ /head/x.js:9:1": 5}
+    rows = keyed(compare(Pair(side(run(old)), side(run(new)))))
+    assert {name for scope, name, _ in rows if scope == "function"} == {
+        "main",
+        "JS:hot x.js",
+        "JS: x.js:9:1",
+    }
+    assert rows["function", "JS:hot x.js", "self_cpu_s"].ratio == pytest.approx(2)
+
+
 def test_a_python_function_is_listed_with_the_time_of_its_interpreter():
     samples = (sample("py::work:/x.py _PyEval_EvalFrameDefault", 9),)
     report = report_of(setup(sampling=SAMPLING), window(0, 1, account(cpu_s=1), samples=samples))

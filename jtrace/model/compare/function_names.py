@@ -14,6 +14,19 @@ _ANY_MODULE = "code"
 _CLONE = r"(?:\.(?:cold|constprop|isra|lto_priv|part)(?:\.\d+)?)+"
 _COMPILERS_SUFFIX = re.compile(rf"(?<=.)(?:{_CLONE}| \({_CLONE}\)| \[clone {_CLONE}\])$")
 _PYTHON_FOLDER = re.compile(rf"^({PYTHON}[^:]*:).*/")
+# V8 writes the tier, the name, and the file with line and column: JS:*parse /app/main.js:12:3
+_NODE = re.compile(
+    r"(?:JS|LazyCompile|Function|InterpretedFunction):[~^+*]?'?"
+    r"(?P<name>(?:[gs]et )?\S*) (?P<file>.+?)(?P<place>(?::\d+){1,2})"
+)
+
+
+def _node_name(name: str) -> str:
+    """An edit moves lines, so only a function without a name keeps its own."""
+    if not (found := _NODE.fullmatch(name)):
+        return name
+    file = found["file"] if found["file"].startswith("node:") else found["file"].rpartition("/")[2]
+    return f"JS:{found['name']} {file}{'' if found['name'] else found['place']}"
 
 
 @lru_cache(maxsize=1 << 16)
@@ -21,7 +34,7 @@ def _matched(frame: Frame) -> Frame:
     """The two sides' files seldom have one name, or lie in one folder."""
     if not frame.module:
         return frame
-    name = _PYTHON_FOLDER.sub(r"\1", _COMPILERS_SUFFIX.sub("", frame.name))
+    name = _node_name(_PYTHON_FOLDER.sub(r"\1", _COMPILERS_SUFFIX.sub("", frame.name)))
     is_in_kernel = frame.module == KERNEL != name
     return Frame(f"{name} {KERNEL}" if is_in_kernel else name, _ANY_MODULE)
 
