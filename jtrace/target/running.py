@@ -6,9 +6,10 @@ import select
 
 from jtrace.errors import JtraceError
 from jtrace.kernel.cgroups import Hierarchy, mounted_hierarchies
+from jtrace.kernel.processes import thread_name
 from jtrace.kernel.topology import read_text
 from jtrace.model.settings import Scope
-from jtrace.model.text import decode_path
+from jtrace.model.text import decode_name, decode_path
 from jtrace.target.protocol import Target
 
 
@@ -39,7 +40,8 @@ class RunningProcess(Target):
             self.close()
             raise JtraceError(f"process {pid} has already exited", "attach to one that is running")
         self.scope = Scope("tree", pid)
-        self.description = f"PID {pid} ({read_text(f'/proc/{pid}/comm') or '?'})"
+        name = decode_name(thread_name(pid, pid), was_cut=True)
+        self.description = f"PID {pid} ({name or '?'})"
 
     def has_ended(self) -> bool:
         return has_exited(self._pidfd)
