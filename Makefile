@@ -2,6 +2,7 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Root must leave no files of its own in the checkout.
 AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1
+PYTEST := $(SUDO) $(if $(SUDO),--preserve-env) env PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest
 
 explain_sudo = @[ -z "$(SUDO)" ] || echo "Using sudo: $(1) loads BPF programs into the kernel, which needs root."
 
@@ -14,7 +15,12 @@ run:
 
 test: lint
 	$(call explain_sudo,the test suite)
-	$(SUDO) $(if $(SUDO),--preserve-env) env PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest $(TESTS)
+ifdef TESTS
+	$(PYTEST) $(TESTS)
+else
+	$(PYTEST) -m 'not alone' --numprocesses 2 --dist worksteal
+	$(PYTEST) -m alone
+endif
 
 lint:
 	@sh scripts/setup.sh test

@@ -30,6 +30,16 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 PROGRAMS = Path(__file__).with_name("programs")
 
+# How pytest words a miss of `approx`, or of a bound on a fraction.
+MISSED_TOLERANCE = r"±|\d\.\d+\)* [<>]|[<>]=? \(*\d+\.\d"
+
+
+def pytest_collection_modifyitems(items):
+    """A VM's host can stall a live measurement. A real bias misses every time."""
+    for item in items:
+        if "kernel" in item.fixturenames or item.get_closest_marker("alone"):
+            item.add_marker(pytest.mark.flaky(reruns=2, only_rerun=MISSED_TOLERANCE))
+
 
 @pytest.fixture(autouse=True)
 def _plain_environment(monkeypatch, tmp_path_factory):

@@ -16,6 +16,8 @@ from support.api import burn, example, python, run_python, workers_of
 from support.machine import NOBODY
 from support.rapl import Zone, drawing
 
+pytestmark = pytest.mark.alone
+
 LOAD_KEYS = {"ps_dt", "ps_core", "ps_core_avg", "ps_ram", "ps_ram_avg", "ps_temp", "ps_temp_avg"}
 
 

@@ -11,7 +11,7 @@ from support.api import run_python
 from support.gpus import FULL_W, IDLE_W, UUIDS, Driver, amd_card, assert_gpus_add_up, gpu_program
 from support.running import JTRACE, assert_one_line_error, by_name, has_note, jtrace, losses, trace
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
 
 ERRORS = (1, 2, 3, 4, 6, 7, 9, 10, 12, 13, 15, 16, 17, 18, 999)
 STRANGER = 4_000_000

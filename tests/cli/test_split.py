@@ -21,7 +21,7 @@ from support.rapl import Zone, busy_cpu_s, drawing, following_load
 from support.running import JTRACE, assert_one_line_error, has_note, jtrace, script, started, trace
 from support.terminal import on_terminal
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
 
 IDLE_W, BUSY_CPU_W = 10, 15
 

@@ -21,7 +21,7 @@ from support.running import (
 )
 from support.terminal import on_terminal
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
 
 
 def test_attach_ends_at_the_duration_and_prints_its_table(plain_actor):

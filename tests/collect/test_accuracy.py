@@ -10,7 +10,7 @@ import pytest
 from support.machine import two_cpus
 from support.running import attached, by_name, losses, near, release, script, started, trace
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
 
 MEBIBYTE = 1 << 20
 

@@ -166,6 +166,7 @@ def test_attach_names_the_brief_children_of_a_process_that_was_there_before(hot)
     assert cpu_s_under(report, "main", ("heavy", hot.name)) > 0.08
 
 
+@pytest.mark.alone
 def test_top_samples_all_that_it_can_see(hot):
     # In a PID namespace of its own, it reads the stacks of no program but these.
     script = f"{hot} 100 & {JTRACE} top --stacks --json - --count 5 --interval 0.3"

@@ -12,7 +12,7 @@ from support.machine import two_cpus
 from support.rapl import Zone
 from support.running import trace
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
 
 
 def power_pmu(sysfs, cpumask="0", kind=1, **watts_by_event):

@@ -19,7 +19,7 @@ from support.running import (
 )
 from support.terminal import on_terminal
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
 
 
 def assert_restored(terminal):
