@@ -10,6 +10,11 @@ def decode_name(raw: bytes, *, was_cut: bool = False) -> str:
     return codecs.getincrementaldecoder("utf-8")("backslashreplace").decode(raw)
 
 
+def decode_task_name(raw: bytes) -> str:
+    """The kernel keeps 15 bytes of a process's or thread's name."""
+    return decode_name(raw, was_cut=len(raw) == 15)
+
+
 def decode_path(path: str) -> str:
     """For text from the operating system, which carries such bytes as lone surrogates."""
     return decode_name(path.encode(errors="surrogateescape"))

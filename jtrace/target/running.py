@@ -9,7 +9,7 @@ from jtrace.kernel.cgroups import Hierarchy, mounted_hierarchies
 from jtrace.kernel.processes import thread_name
 from jtrace.kernel.topology import read_text
 from jtrace.model.settings import Scope
-from jtrace.model.text import decode_name, decode_path
+from jtrace.model.text import decode_path, decode_task_name
 from jtrace.target.protocol import Target
 
 
@@ -40,7 +40,7 @@ class RunningProcess(Target):
             self.close()
             raise JtraceError(f"process {pid} has already exited", "attach to one that is running")
         self.scope = Scope("tree", pid)
-        name = decode_name(thread_name(pid, pid), was_cut=True)
+        name = decode_task_name(thread_name(pid, pid))
         self.description = f"PID {pid} ({name or '?'})"
 
     def has_ended(self) -> bool:

@@ -1,7 +1,7 @@
 """The threads of the process that a view has open. The ledger knows only those that run."""
 
 from jtrace.kernel.processes import thread_ids, thread_name
-from jtrace.model.text import decode_name
+from jtrace.model.text import decode_task_name
 from jtrace.model.window import Thread, Window
 
 MAX_LISTED_THREADS = 4096
@@ -15,7 +15,7 @@ class OpenedThreads:
         self._listed_ns = 0
 
     def _name(self, thread: int) -> str:
-        return decode_name(thread_name(self._pid, thread), was_cut=True)
+        return decode_task_name(thread_name(self._pid, thread))
 
     def news(self, window: Window) -> tuple[Thread, ...]:
         """Empty if they were listed a moment ago."""

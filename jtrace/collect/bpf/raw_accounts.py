@@ -9,7 +9,7 @@ from jtrace.collect.bpf.ledger import Fields
 from jtrace.collect.bpf.names import PhaseNames, ZonePaths
 from jtrace.ebpf import records
 from jtrace.model.accounts import FIRST_COUNTER, OTHER, OTHER_PROCESS, Accounts, Owner, Process
-from jtrace.model.text import decode_name
+from jtrace.model.text import decode_task_name
 from jtrace.model.window import UNKNOWN, Background
 
 _NAME, _NAMED_NS, _EXITED, _PARENT, _PEAK_RSS_PAGES, _MARKS = range(6)
@@ -34,8 +34,7 @@ class AccountReader:
 
     def _owner(self, key: Fields, name: bytes, exited: int, parent: int) -> Owner:
         process_id, cgroup, phase, occurrence_ns, zone, pid, cpu_class, thread = key
-        name = name.partition(b"\0")[0]
-        text = decode_name(name, was_cut=len(name) == records.COMM_BYTES - 1)
+        text = decode_task_name(name.partition(b"\0")[0])
         return Owner(
             Process(process_id, pid or None, text, bool(exited), parent),
             self._cgroups.path(cgroup),

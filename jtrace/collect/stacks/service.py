@@ -18,11 +18,10 @@ from jtrace.collect.stacks.archive import Archive
 from jtrace.collect.stacks.messages import Batch, Order, Request, Source
 from jtrace.collect.stacks.namer import Frames, LateFrame, Namer
 from jtrace.collect.stacks.sampler import Sampler
-from jtrace.ebpf.stack_records import COMM_BYTES
 from jtrace.errors import JtraceError
 from jtrace.kernel.code_log import CodeLog
 from jtrace.model.stacks import LOST, Frame
-from jtrace.model.text import decode_name
+from jtrace.model.text import decode_task_name
 from jtrace.symbols.address_spaces import AddressSpaces
 from jtrace.symbols.kernel_symbols import KernelSymbols
 from jtrace.symbols.modules import Modules
@@ -110,8 +109,7 @@ class _Service:
         self.hold_files()
         self._namer.begin_round()
         for count, stack in self.sampler.drain():
-            raw_name = stack.head.name if stack else b""
-            name = decode_name(raw_name, was_cut=len(raw_name) == COMM_BYTES - 1)
+            name = decode_task_name(stack.head.name if stack else b"")
             when = count.phase, count.event, count.window_start_ns
             source = Source(count.process_id, count.pid, name, *when)
             key = source, self._namer.frames(stack) if stack else (LOST,)
