@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 # Those that have not run since this many others were named are forgotten.
 REMEMBERED = 8192
 _REMEMBERED_REMOVED = 1000
-_WAIT_S = 0.02
-_OUTER_WAIT_S = 0.25
+_SHORTEST_WAIT_S, _LONGEST_WAIT_S = 0.02, 0.25
+# A node's thousands of pods are all new at the start.
+_OUTER_WAIT_PER_QUESTION_S = 0.001
 # A runtime may write a container's files after its first task has run.
 _RETRIES_NS = tuple(seconds * 10**9 for seconds in (0, 1, 2, 4, 8, 16, 32))
 _MAX_PIDS = 4
@@ -58,6 +59,13 @@ def _pids_in(window: Window, paths: Iterable[str]) -> Mapping[str, list[int]]:
     return pids
 
 
+def _patience_s(window: Window, questions: int, *, has_new: bool) -> float:
+    """A name that misses its window leaves that work under a stand-in, as a series of its own."""
+    if window.warm_up or window.is_last:
+        return _LONGEST_WAIT_S + _OUTER_WAIT_PER_QUESTION_S * questions
+    return min(max(window.duration_ns / 4e9, _SHORTEST_WAIT_S), _LONGEST_WAIT_S) * has_new
+
+
 class Workloads:
     """`root` is where the host's files are."""
 
@@ -88,9 +96,8 @@ class Workloads:
             if layout := (entry := due[path]).layout:
                 entry.due_ns = 0 if layout.is_named_by_tasks else NEVER_NS
                 questions.append(Question(path, layout, pids))
-        is_outer = window.warm_up or window.is_last
         has_new = any(not due[question.path].tries for question in questions)
-        answers = lookups.ask(questions, _OUTER_WAIT_S if is_outer else _WAIT_S * has_new)
+        answers = lookups.ask(questions, _patience_s(window, len(questions), has_new=has_new))
         names = {}
         for path, name, is_final in answers:
             if known := self._recent.get(path) or self._older.get(path):

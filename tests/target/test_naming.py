@@ -247,6 +247,23 @@ def test_a_read_that_hangs_holds_up_neither_the_loop_nor_other_names(tmp_path, m
     assert late == {DOCKER: ("docker:slow", "docker:slow")}
 
 
+@pytest.mark.parametrize(
+    ("count", "changes"), [(1500, {"warm_up": True}), (1500, {"is_last": True}), (100, {})]
+)
+def test_a_crowd_of_new_containers_is_named_in_its_first_window(
+    tmp_path, monkeypatch, count, changes
+):
+    def slowly(files, path, owner=None):
+        time.sleep(0.0003)
+        return {"Name": "/web"}
+
+    monkeypatch.setattr(host_files.HostFiles, "document", slowly)
+    accounts = (account(1, cgroup=f"/system.slice/docker-{n:064}.scope") for n in range(count))
+    (step,) = steps(setup(), [window(0, 1, *accounts, **changes)])
+    names = Workloads(str(tmp_path)).complete(step).window.cgroup_names
+    assert [name.workload for name in names.values()] == ["docker:web"] * count
+
+
 def test_files_are_read_once_and_a_search_that_fails_ends(tmp_path, monkeypatch):
     read, paths = host_files.HostFiles.read, []
     monkeypatch.setattr(host_files.HostFiles, "read", lambda *a: paths.append(a[1]) or read(*a))
