@@ -15,7 +15,7 @@ from jtrace.collect.bpf.names import PhaseNames
 from jtrace.collect.bpf.network_traffic import NetworkTraffic
 from jtrace.collect.bpf.phase_spans import PhaseSpans
 from jtrace.collect.bpf.plan import LedgerPlan
-from jtrace.collect.bpf.raw_accounts import AccountReader
+from jtrace.collect.bpf.raw_accounts import AccountReader, processes_by_pid
 from jtrace.collect.bpf.zones import ZoneCollector
 from jtrace.collect.opened_threads import OpenedThreads
 from jtrace.collect.unavailable import with_unavailable
@@ -84,7 +84,7 @@ class BpfCollector:
         if paths:
             from jtrace.collect.probes.user_probes import UserProbes
 
-            self._probes = UserProbes(paths, self._ledger, self._counter_names, self._notes.append)
+            self._probes = UserProbes(paths, self._ledger, self._notes.append)
             cleanup.callback(self._probes.close)
             self._counter_names += self._probes.names
 
@@ -139,7 +139,7 @@ class BpfCollector:
             self._tokens = TokenInjector(self._ledger, self._phase_names, target.tokens)
             cleanup.callback(self._tokens.close)
         census = () if target.scope.kind == "launched" else self._census
-        self._first_process_by_pid = {key[5]: key[0] for key, _ in census if key[5]}
+        self._first_process_by_pid = processes_by_pid(census)
         self._inject_phases_under_way()
 
     def _start_sampling(self, options: StackOptions | None, cleanup: ExitStack) -> None:

@@ -3,7 +3,6 @@
 from jtrace.collect.bpf.counters import CpuCounters
 from jtrace.collect.bpf.ledger import Fields
 from jtrace.collect.bpf.plan import LedgerPlan
-from jtrace.collect.bpf.raw_accounts import FIRST_TOTAL
 from jtrace.ebpf.records import SharedAccount
 from jtrace.kernel import topology
 from jtrace.kernel.perf_events import takes_events
@@ -82,8 +81,7 @@ class Cpus:
     def take_shared(self, which: SharedAccount) -> tuple[Background, ...]:
         """What that account has gained since the last call, for each class of CPU."""
         by_class: dict[int, list[int]] = {}
-        for cpu, fields in enumerate(self._ledger.shared_account(which)):
-            totals = fields[FIRST_TOTAL:]
+        for cpu, totals in enumerate(self._ledger.shared_totals(which)):
             earlier = self._shared_so_far.get((which, cpu)) or (0,) * len(totals)
             if totals != earlier:
                 self._shared_so_far[which, cpu] = totals

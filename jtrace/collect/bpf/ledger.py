@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from operator import add
 from typing import Any, NamedTuple
 
 from jtrace import ebpf
@@ -30,13 +31,16 @@ _HOOKS = (
     "on_hotplug_step",
 )
 _MARKER_PROGRAMS = ("on_marker_sleepable", "on_marker_atomic", "before_marker")
-_KEY = struct.Struct("QQQQQIIQ")
+_PACKED_KEY = struct.Struct(f"{ctypes.sizeof(records.AccountKey)}s")
 _SUSPENDED_KEY = struct.Struct("QQ")
 _SPAN_SUMS = struct.Struct("5Q")
 _ZONE_MAPS = ("zone_paths", "zone_spans_0", "zone_spans_1", "suspended_zones")
 _WRITER_WAIT_S = 1.0
 
 Fields = tuple[Any, ...]
+RawAccount = tuple[bytes, bytes, int, int, int, bytes]
+"""Its key, name, `named_ns`, `exited`, `parent` and amounts. Thousands come each second, so the
+key and the amounts, which begin with `peak_rss_pages`, stay packed."""
 
 
 class CpuWords(NamedTuple):
@@ -82,7 +86,10 @@ class Ledger:
     ) -> None:
         self.features = features
         totals = records.FIRST_COUNTER + records.COUNTER_TOTALS * config.counters
-        self._account = struct.Struct(f"{records.COMM_BYTES}s6Q{totals}Q")
+        first_total = records.Account.totals.offset
+        self.amounts_bytes = first_total - records.Account.peak_rss_pages.offset + 8 * totals
+        self._account = struct.Struct(f"{records.COMM_BYTES}s3Q{self.amounts_bytes}s")
+        self._totals = struct.Struct(f"{first_total}x{totals}Q")
         self._closing_half = 0
         self.opened_process, self.zones_for = 0, records.EVERY_PROCESS
         """Both take effect at the next flush."""
@@ -189,13 +196,13 @@ class Ledger:
                 online.add(cpu)
         return online
 
-    def drain(self) -> list[tuple[Fields, Fields]]:
-        """Empties the half that `flush` closed: the fields of each key, and of its account."""
+    def drain(self) -> list[RawAccount]:
+        """Empties the half that `flush` closed."""
         half = self._halves[self._closing_half]
         self._closing_half ^= 1
-        accounts: list[tuple[Fields, Fields]] = []
+        accounts: list[RawAccount] = []
         for keys, values in half.batches(delete=True):
-            accounts += zip(_KEY.iter_unpack(keys), self._account.iter_unpack(values), strict=True)
+            accounts += map(add, _PACKED_KEY.iter_unpack(keys), self._account.iter_unpack(values))
         return accounts
 
     def drain_spans(self, *, is_last: bool) -> Iterator[tuple[int, int, Fields]]:
@@ -225,9 +232,9 @@ class Ledger:
                         self._suspended.delete(bytes(records.SuspendedKey(process, token)))
         return taken
 
-    def shared_account(self, which: records.SharedAccount) -> list[Fields]:
-        """The fields of a cumulative account, for each possible CPU."""
-        return list(self._account.iter_unpack(self._shared.lookup(which)))
+    def shared_totals(self, which: records.SharedAccount) -> list[Fields]:
+        """Those of a cumulative account, for each possible CPU."""
+        return list(self._totals.iter_unpack(self._shared.lookup(which)))
 
     def cpu_words(self) -> CpuWords:
         words = memoryview(self._cpus.lookup(0)).cast("Q")

@@ -1,19 +1,35 @@
 """The ledger's accounts, with names in place of its numbers."""
 
 import mmap
+import struct
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 
 from jtrace.collect.bpf.cgroup_paths import CgroupPaths
-from jtrace.collect.bpf.ledger import Fields
+from jtrace.collect.bpf.ledger import Fields, RawAccount
 from jtrace.collect.bpf.names import PhaseNames, ZonePaths
 from jtrace.ebpf import records
-from jtrace.model.accounts import FIRST_COUNTER, OTHER, OTHER_PROCESS, Accounts, Owner, Process
+from jtrace.model.accounts import (
+    FIRST_COUNTER,
+    OTHER,
+    OTHER_PROCESS,
+    PEAK_RSS,
+    Accounts,
+    Owner,
+    Process,
+)
 from jtrace.model.text import decode_task_name
 from jtrace.model.window import Background
 
-_NAME, _NAMED_NS, _EXITED, _PARENT, _PEAK_RSS_PAGES, _MARKS = range(6)
-FIRST_TOTAL = 7
+_KEY_FIELDS = struct.Struct("QQQQQIIQ")
+_KEY, _NAME, _NAMED_NS, _EXITED, _PARENT, _AMOUNTS = range(6)
+
+
+def processes_by_pid(raw: Iterable[RawAccount]) -> dict[int, int]:
+    """The ledger's id for each PID."""
+    keys = (_KEY_FIELDS.unpack(key) for key, *_ in raw)
+    return {pid: process for process, *_, pid, _, _ in keys if pid}
 
 
 class AccountReader:
@@ -32,8 +48,9 @@ class AccountReader:
         self._width = FIRST_COUNTER + records.COUNTER_TOTALS * counters
         self._last_owners: dict[Fields, Owner] = {}
 
-    def _owner(self, key: Fields, name: bytes, exited: int, parent: int) -> Owner:
-        process_id, cgroup, phase, occurrence_ns, zone, pid, cpu_class, thread = key
+    def _owner(self, key: bytes, name: bytes, exited: int, parent: int) -> Owner:
+        fields = _KEY_FIELDS.unpack(key)
+        process_id, cgroup, phase, occurrence_ns, zone, pid, cpu_class, thread = fields
         text = decode_task_name(name.partition(b"\0")[0])
         return Owner(
             Process(process_id, pid or None, text, bool(exited), parent),
@@ -45,15 +62,15 @@ class AccountReader:
             thread,
         )
 
-    def read(self, raw: Iterable[tuple[Fields, Fields]], spilled: Sequence[Background]) -> Accounts:
-        owners, amounts = [], array("Q")
-        earlier, self._last_owners = self._last_owners, {}
-        for key, fields in sorted(raw, key=lambda account: account[1][_NAMED_NS]):
-            identity = key, fields[_NAME], fields[_EXITED], fields[_PARENT]
-            owners.append(owner := earlier.get(identity) or self._owner(*identity))
-            self._last_owners[identity] = owner
-            amounts.append(fields[_PEAK_RSS_PAGES] * mmap.PAGESIZE)
-            amounts.extend(fields[_MARKS:])
+    def read(self, raw: Iterable[RawAccount], spilled: Sequence[Background]) -> Accounts:
+        ordered = sorted(raw, key=itemgetter(_NAMED_NS))
+        identities = list(map(itemgetter(_KEY, _NAME, _EXITED, _PARENT), ordered))
+        earlier = self._last_owners.get
+        owners = [earlier(identity) or self._owner(*identity) for identity in identities]
+        self._last_owners = dict(zip(identities, owners, strict=True))
+        amounts = array("Q", b"".join(map(itemgetter(_AMOUNTS), ordered)))
+        peaks = slice(PEAK_RSS, None, self._width)
+        amounts[peaks] = array("Q", [pages * mmap.PAGESIZE for pages in amounts[peaks]])
         for usage, package, core_type in spilled:
             owners.append(Owner(OTHER_PROCESS, OTHER, OTHER, package, core_type))
             amounts.extend((0, 0, 0, *usage.amounts, *[0] * self._width)[: self._width])

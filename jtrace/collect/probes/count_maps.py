@@ -1,25 +1,24 @@
 """The maps into which probes count. jtrace_probe.h mirrors their layouts."""
 
+import ctypes
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from jtrace.collect.bpf.ledger import Fields
 from jtrace.ebpf import records
 from jtrace.kernel.bpf_syscall import Map, create_hash_map
 
 MAX_NAMES = 16
 MAX_SUMS = 32_768
 
-_ACCOUNT_KEY = "".join(field[1]._type_ for field in records.AccountKey._fields_)
-_KEY = struct.Struct(f"{_ACCOUNT_KEY}Q")
+_KEY = struct.Struct(f"{ctypes.sizeof(records.AccountKey)}sQ")
 _SUM = struct.Struct(f"QQ{records.COMM_BYTES}s")
 
 
 class Sum(NamedTuple):
-    account: Fields
+    account_key: bytes
     column: int
     amount: int
     parent: int
@@ -60,7 +59,7 @@ class CountMaps:
     def drain(self, half: int) -> Iterator[Sum]:
         for keys, values in self._halves[half].batches(delete=True):
             for key, sums in zip(_KEY.iter_unpack(keys), _SUM.iter_unpack(values), strict=True):
-                yield Sum(key[:-1], self._column_by_hash[key[-1]], *sums)
+                yield Sum(key[0], self._column_by_hash[key[1]], *sums)
 
     def take_spills(self) -> Iterator[tuple[int, int]]:
         """Each column that has met a full map since the last call, with the amount."""

@@ -1,13 +1,13 @@
 """The counters of users' probes, as extra columns of the ledger's accounts."""
 
 import os
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from jtrace.collect.bpf.ledger import Fields, Ledger
+from jtrace.collect.bpf.ledger import Ledger, RawAccount
 from jtrace.collect.bpf.marker_links import Closer, close_together
-from jtrace.collect.bpf.raw_accounts import FIRST_TOTAL
 from jtrace.collect.probes.count_maps import MAX_NAMES, MAX_SUMS, CountMaps, Sum
 from jtrace.collect.probes.loader_process import LoaderProcess
 from jtrace.collect.probes.sources import read_source
@@ -21,10 +21,7 @@ from jtrace.model.text import decode_path
 
 _MAX_PROBES = 8
 _LEDGER_MAPS = {"tasks": "tasks", "timelines": "timelines", "cpus": "cpus", "state": ".bss"}
-_SPILL_KEY = tuple(
-    records.ReservedPhase.PHASE_OTHER if field[0] == "phase" else 0
-    for field in records.AccountKey._fields_
-)
+_SPILL_KEY = bytes(records.AccountKey(phase=records.ReservedPhase.PHASE_OTHER))
 _SPILL_NOTE = (
     f"The probes had over {MAX_SUMS:,} sums in one window. The rest of their counts are in the "
     f"process and phase {OTHER}."
@@ -38,20 +35,9 @@ def _is_event(name: str) -> bool:
 
 
 class UserProbes:
-    """`taken` names the perf counters, whose columns come first."""
-
-    def __init__(
-        self,
-        paths: Sequence[str],
-        ledger: Ledger,
-        taken: Sequence[str],
-        note: Callable[[str], None],
-    ) -> None:
+    def __init__(self, paths: Sequence[str], ledger: Ledger, note: Callable[[str], None]) -> None:
         self._ledger = ledger
         self._note = note
-        self._first_column = (
-            FIRST_TOTAL + records.FIRST_COUNTER + records.COUNTER_TOTALS * len(taken)
-        )
         self.names: tuple[str, ...] = ()
         sources = {source.path: source for source in map(read_source, paths)}.values()
         if len(sources) > _MAX_PROBES:
@@ -93,18 +79,24 @@ class UserProbes:
             self._note(_SPILL_NOTE)
             yield Sum(_SPILL_KEY, column, amount, 0, OTHER.encode())
 
-    def complete(self, accounts: list[tuple[Fields, Fields]]) -> list[tuple[Fields, Fields]]:
+    def complete(self, accounts: list[RawAccount]) -> list[RawAccount]:
         """Adds three columns for each name to every account, and accounts that are missing."""
-        no_counts = [0] * (records.COUNTER_TOTALS * len(self.names))
-        rows = [(key, [*fields, *no_counts]) for key, fields in accounts]
-        row_by_key = dict(rows)
+        no_counts = array("Q", [0] * (records.COUNTER_TOTALS * len(self.names)))
+        counts: dict[bytes, array[int]] = {}
+        keys, no_amounts = {account[0] for account in accounts}, bytes(self._ledger.amounts_bytes)
+        missing: list[RawAccount] = []
         for key, column, amount, parent, process_name in self._sums():
-            if key not in row_by_key:
-                known = [process_name, 0, 0, parent]
-                row_by_key[key] = [*known, *[0] * (self._first_column - len(known)), *no_counts]
-                rows.append((key, row_by_key[key]))
-            row_by_key[key][self._first_column + records.COUNTER_TOTALS * column] = amount
-        return [(key, tuple(fields)) for key, fields in rows]
+            if key not in counts:
+                counts[key] = no_counts[:]
+                if key not in keys:
+                    missing.append((key, process_name, 0, 0, parent, no_amounts))
+            counts[key][records.COUNTER_TOTALS * column] = amount
+        # The census and the first window may both have a key. Its counts go to one of them.
+        completed = [
+            (*account[:-1], account[-1] + counts.pop(account[0], no_counts).tobytes())
+            for account in reversed(accounts + missing)
+        ]
+        return completed[::-1]
 
     def close(self) -> None:
         self._cleanup.close()
