@@ -1,6 +1,7 @@
 """A snapshot of the totals as OpenTelemetry's metrics, under the same names."""
 
 from collections.abc import Iterator
+from itertools import repeat
 
 from opentelemetry.sdk.metrics import export
 from opentelemetry.sdk.resources import Resource
@@ -11,9 +12,9 @@ from jtrace.model.totals.metrics import Column, Metric, Snapshot
 
 
 def _points(column: Column, snapshot: Snapshot) -> Iterator[export.NumberDataPoint]:
-    born_ns = dict(zip(column.rows, column.born_ns, strict=False))
-    for row, value in column.values().items():
-        start_ns = min(born_ns.get(row, snapshot.start_ns), snapshot.end_ns)
+    births_ns = column.born_ns or repeat(snapshot.start_ns)
+    for row, value, born_ns in zip(column.rows, column.values(), births_ns, strict=False):
+        start_ns = min(born_ns, snapshot.end_ns)
         yield export.NumberDataPoint(column.labels(row), start_ns, snapshot.end_ns, value)
 
 
@@ -31,9 +32,8 @@ def _metric(metric: Metric, data: list[export.NumberDataPoint]) -> export.Metric
 def metrics_data(snapshot: Snapshot, resource: Resource) -> export.MetricsData:
     """Not through the SDK's instruments, which never forget a series, nor know when one began."""
     metrics = [
-        _metric(metric, points)
+        _metric(metric, [point for column in columns for point in _points(column, snapshot)])
         for metric, columns in snapshot.by_metric().items()
-        if (points := [point for column in columns for point in _points(column, snapshot)])
     ]
     scope = export.ScopeMetrics(InstrumentationScope("jtrace", __version__), metrics, "")
     return export.MetricsData([export.ResourceMetrics(resource, [scope], "")])

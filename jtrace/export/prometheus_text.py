@@ -1,7 +1,8 @@
 """Snapshots of the totals in Prometheus's text format."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import prometheus_client
 from prometheus_client.registry import Collector
@@ -29,32 +30,39 @@ def _header(metric: Metric) -> bytes:
     return prometheus_client.generate_latest(_Family(metric, ()))
 
 
-def _series_names(column: Column, rows: list[Labels]) -> Iterable[tuple[Labels, bytes]]:
+def _line_forms(column: Column, rows: list[Labels]) -> Iterable[tuple[Labels, bytes]]:
+    """Each series' line, with a place for its value."""
     text = prometheus_client.generate_latest(_Family(column.metric, map(column.labels, rows)))
-    lines = text.split(b"\n")[_HEADER_LINES:-1]
-    return zip(rows, (line.rpartition(b" ")[0] for line in lines), strict=True)
+    lines = text.replace(b"%", b"%%").split(b"\n")[_HEADER_LINES:-1]
+    return zip(rows, (line.rpartition(b" ")[0] + b" %r\n" for line in lines), strict=True)
+
+
+class _Form(NamedTuple):
+    rows: Sequence[Labels] = ()
+    text: bytes = b""
+
+    def for_rows_of(self, column: Column) -> "_Form":
+        if column.rows == self.rows:
+            return self
+        ended = (line + b"\n" for line in self.text.split(b"\n"))
+        lines = dict(zip(self.rows, ended, strict=False))
+        lines.update(_line_forms(column, [row for row in column.rows if row not in lines]))
+        return _Form(column.rows, b"".join(map(lines.__getitem__, column.rows)))
 
 
 class PrometheusText:
     """It has each series named once and not at each scrape, as that is nearly all of the work."""
 
     def __init__(self) -> None:
-        self._names: dict[Hashable, dict[Labels, bytes]] = {}
+        self._forms: dict[Hashable, _Form] = {}
 
     def render(self, snapshot: Snapshot) -> bytes:
-        earlier, self._names = self._names, {}
+        earlier, self._forms = self._forms, {}
         text: list[bytes] = []
         for metric, columns in snapshot.by_metric().items():
-            lines = []
+            text.append(_header(metric))
             for column in columns:
-                key, values = (metric, *column.shared.items()), column.values()
-                names = earlier.get(key, {})
-                if new_rows := [row for row in values if row not in names]:
-                    names.update(_series_names(column, new_rows))
-                self._names[key] = (
-                    names if len(names) == len(values) else {row: names[row] for row in values}
-                )
-                lines += [b"%b %r\n" % (names[row], value) for row, value in values.items()]
-            if lines:
-                text += _header(metric), b"".join(lines)
+                key = metric, *column.shared.items()
+                self._forms[key] = form = earlier.get(key, _Form()).for_rows_of(column)
+                text.append(form.text % tuple(column.values()))
         return b"".join(text)

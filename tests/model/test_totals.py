@@ -230,6 +230,14 @@ def test_names_stay_text(text):
     assert series.sum("phase_cpu_seconds_total", cgroup=text, workload=text, phase=text) == 1
 
 
+def test_names_keep_their_own_values_as_others_come_and_go():
+    names = ["/100%", "/%s %r", "/%%", "/two\nlines"]
+    machine = Machine(limits=Limits(lifetime_s=2))
+    for name in names:
+        machine.run(account(1, 0.25, cgroup=name), account(2, 1, cgroup="/%d")).scrape()
+    assert machine.cpu_by() == {"/%d": 4, "/%%": 0.25, "/two\nlines": 0.25, "(other)": 0}
+
+
 def test_memory_stays_flat_while_processes_phases_and_cgroups_come_and_go():
     machine = Machine(PACKAGE, limits=Limits(lifetime_s=10))
 

@@ -1,6 +1,7 @@
 """The metrics that are exported, and the form in which their values travel."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 Labels = tuple[str, ...]
@@ -41,14 +42,20 @@ class Column(NamedTuple):
     def labels(self, row: Labels) -> dict[str, str]:
         return {**dict(zip(self.names, row, strict=True)), **self.shared}
 
-    def values(self) -> dict[Labels, float]:
-        """In the metric's unit, for each row that has a series."""
+    def series(self) -> "Column":
+        """Only the rows that have a series."""
+        if not self.is_sparse:
+            return self
+        return self._replace(
+            amounts=tuple(filter(None, self.amounts)),
+            rows=tuple(compress(self.rows, self.amounts)),
+            born_ns=tuple(compress(self.born_ns, self.amounts)),
+        )
+
+    def values(self) -> list[float]:
+        """In the metric's unit."""
         steps = _STEPS_PER_UNIT / _PER_UNIT.get(self.metric.unit, 1)
-        return {
-            row: round(amount * steps) / _STEPS_PER_UNIT
-            for row, amount in zip(self.rows, self.amounts, strict=True)
-            if amount or not self.is_sparse
-        }
+        return [round(amount * steps) / _STEPS_PER_UNIT for amount in self.amounts]
 
 
 def single(metric: Metric, amount: float, **labels: str) -> Column:
@@ -68,9 +75,11 @@ class Snapshot(NamedTuple):
         return sum(len(column.amounts) for column in self.columns)
 
     def by_metric(self) -> dict[Metric, list[Column]]:
+        """With only the series that exist."""
         groups: dict[Metric, list[Column]] = {}
-        for column in self.columns:
-            groups.setdefault(column.metric, []).append(column)
+        for column in map(Column.series, self.columns):
+            if column.rows:
+                groups.setdefault(column.metric, []).append(column)
         return groups
 
 
