@@ -16,9 +16,9 @@ INLINE u64 cgroup_id(struct cgroup *cgroup)
 
 INLINE struct cgroup *parent_cgroup(struct cgroup *cgroup)
 {
-	struct cgroup_subsys_state *parent = PEEK(cgroup->self.parent);
+	void *parent = PEEK(cgroup->self.parent);
 
-	return PEEK(parent->cgroup);
+	return parent ? parent - FIELD_OFFSET(cgroup->self) : NULL;
 }
 
 /* Returns an address, as a global function cannot return a pointer. */
@@ -33,7 +33,7 @@ GLOBAL u64 charged_cgroup(u64 css_set_address)
 
 	struct list_head *node = &set->cgrp_links;
 	for (int i = 0; i < MAX_HIERARCHIES; i++) {
-		node = PEEK(node->next);
+		node = PEEK(*(struct list_head **)node); /* its `next` */
 		if (node == &set->cgrp_links)
 			break;
 		struct cgrp_cset_link *link = NULL;

@@ -82,6 +82,7 @@ struct task_struct {
 	struct uprobe_task *utask;
 };
 
-struct bpf_iter__task { struct task_struct *task; };
-
 #pragma clang attribute pop
+
+/* Each type that an access begins at costs the load a search of all the kernel's. This one is ABI. */
+struct task_iterator { void *meta; struct task_struct *task; };

@@ -7,6 +7,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* Timers can fire far more often than the tick. */
 #define MIN_TICK_GAP_NS 500000ULL
+#define MAX_RECKONING_NS 50000ULL
 
 INLINE struct task_state *known_or_adopted(struct task_struct *task)
 {
@@ -23,6 +24,16 @@ INLINE int is_live(void)
 	return ONCE(state.window_start_ns) != 0;
 }
 
+/* Where switches come thick and fast, the scheduler's own measure of the slice stands in for the clock. */
+INLINE u64 time_of_switch(struct cpu_state *cpu, struct task_struct *prev, struct task_struct *next)
+{
+	u64 reckoned_ns = cpu->anchor_ns + prev->se.sum_exec_runtime - cpu->anchor_runtime_ns;
+
+	if (prev->pid && next->pid && cpu->anchor_pid == prev->pid && reckoned_ns - cpu->clock_read_ns < MAX_RECKONING_NS)
+		return reckoned_ns;
+	return cpu->clock_read_ns = bpf_ktime_get_ns();
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(u64 *args)
 {
@@ -32,7 +43,7 @@ int on_switch(u64 *args)
 	if (!cpu || !is_live())
 		return 0;
 	struct task_state *known = known_or_adopted(prev);
-	u64 now_ns = bpf_ktime_get_ns();
+	u64 now_ns = time_of_switch(cpu, prev, next);
 
 	credit_counters(known, cpu);
 	/* Counters change at every switch. */
@@ -179,7 +190,7 @@ int introduce_tracer(void *args)
 
 /* Takes a baseline of every task, and gives each one in the target an account, asleep or not. */
 SEC("iter/task")
-int census(struct bpf_iter__task *iterator)
+int census(struct task_iterator *iterator)
 {
 	struct task_struct *task = iterator->task;
 
@@ -364,7 +375,7 @@ int on_injected_phase(struct phase_request *context)
 
 /* Runs after the last flush, which has stopped the markers. */
 SEC("iter/task")
-int end_open_zones(struct bpf_iter__task *iterator)
+int end_open_zones(struct task_iterator *iterator)
 {
 	struct task_struct *task = iterator->task;
 	struct task_state *known = task ? known_task(task) : NULL;

@@ -47,6 +47,7 @@ struct cpu_state {
 	u64 anchor_ns;
 	u64 anchor_runtime_ns;
 	u64 switched_in_ns;
+	u64 clock_read_ns;
 	u64 hiwater_pages;
 	u64 runtime_before_timer_ns;
 	u64 writers; /* interruptible programs in flight */

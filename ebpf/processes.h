@@ -13,15 +13,20 @@ INLINE u64 process_id(struct task_struct *task)
 	return PEEK(leader->start_time) + ((u64)PEEK(task->tgid) << 42);
 }
 
+INLINE struct pid *at_tracers_level(struct pid *pid)
+{
+	return (void *)pid + state.pid_level * sizeof(struct upid);
+}
+
 /* The thread's id in the tracer's namespace; 0 if it has none there. */
 GLOBAL u32 visible_thread(u64 task_address)
 {
 	struct pid *pid = PEEK(((struct task_struct *)task_address)->thread_pid);
-	struct upid *number = pid->numbers + state.pid_level;
+	struct pid *shifted = at_tracers_level(pid);
 
-	if (PEEK(pid->level) < state.pid_level || (u64)PEEK(number->ns) != state.pid_namespace)
+	if (PEEK(pid->level) < state.pid_level || (u64)PEEK(shifted->numbers[0].ns) != state.pid_namespace)
 		return 0;
-	return PEEK(number->nr);
+	return PEEK(shifted->numbers[0].nr);
 }
 
 INLINE u32 visible_pid(u64 task_address)
@@ -47,8 +52,7 @@ INLINE void learn_pid_namespace(struct task_struct *tracer)
 	struct pid *pid = PEEK(tracer->thread_pid);
 
 	state.pid_level = PEEK(pid->level);
-	struct upid *number = pid->numbers + state.pid_level;
-	state.pid_namespace = (u64)PEEK(number->ns);
+	state.pid_namespace = (u64)PEEK(at_tracers_level(pid)->numbers[0].ns);
 }
 
 GLOBAL int descends_from_root(u64 task_address)
