@@ -45,6 +45,7 @@ INLINE struct account *open_account(struct task_state *task)
 		count_loss(LOST_ACCOUNTS);
 		return element(&shared_accounts, ACCOUNT_SPILL);
 	}
+	ATOMIC_ADD(state.accounts_opened[task->half & 1], 1);
 	account->parent = task->parent;
 	if (task->leader)
 		name_account(account, ((struct task_struct *)task->leader)->comm);

@@ -102,6 +102,7 @@ struct account {
 enum shared_account { ACCOUNT_OTHERS, ACCOUNT_SPILL, SHARED_ACCOUNTS };
 
 struct ledger_state {
+	u64 accounts_opened[2]; /* in each half, ever */
 	u64 lost[LOSS_KINDS];
 	u64 foreign_marks;
 	u64 timelines_created;

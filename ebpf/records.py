@@ -154,6 +154,7 @@ class Account(Structure):
 
 class LedgerState(Structure):
     _fields_ = (
+        ("accounts_opened", c_uint64 * 2),
         ("lost", c_uint64 * len(Loss)),
         ("foreign_marks", c_uint64),
         ("timelines_created", c_uint64),

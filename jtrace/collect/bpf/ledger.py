@@ -91,6 +91,7 @@ class Ledger:
         self._account = struct.Struct(f"{records.COMM_BYTES}s3Q{self.amounts_bytes}s")
         self._totals = struct.Struct(f"{first_total}x{totals}Q")
         self._closing_half = 0
+        self._accounts_drained = [0, 0]
         self.opened_process, self.zones_for = 0, records.EVERY_PROCESS
         """Both take effect at the next flush."""
 
@@ -198,10 +199,13 @@ class Ledger:
 
     def drain(self) -> list[RawAccount]:
         """Empties the half that `flush` closed."""
-        half = self._halves[self._closing_half]
-        self._closing_half ^= 1
+        half, self._closing_half = self._closing_half, self._closing_half ^ 1
         accounts: list[RawAccount] = []
-        for keys, values in half.batches(delete=True):
+        # Even an empty map is slow to walk.
+        if (opened := self.state().accounts_opened[half]) == self._accounts_drained[half]:
+            return accounts
+        self._accounts_drained[half] = opened
+        for keys, values in self._halves[half].batches(delete=True):
             accounts += map(add, _PACKED_KEY.iter_unpack(keys), self._account.iter_unpack(values))
         return accounts
 
