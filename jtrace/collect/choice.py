@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jtrace.errors import JtraceError
 from jtrace.kernel import libbpf
-from jtrace.kernel.bpf_features import probe_features, require_btf
+from jtrace.kernel.bpf_features import require_bpf
 from jtrace.model.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,8 +19,7 @@ _MISSING = "It has no stacks, probes or markers of running programs."
 
 def _why_no_bpf() -> JtraceError | None:
     try:
-        require_btf()
-        probe_features()
+        require_bpf()
         libbpf.version()
     except JtraceError as error:
         return error

@@ -94,18 +94,10 @@ def require_btf() -> None:
         )
 
 
-def probe_features() -> BpfFeatures:
+def require_bpf() -> None:
+    require_btf()
     try:
-        return BpfFeatures(
-            sleepable_uprobes=_refusal(KPROBE, b"", _SLEEPABLE) is None,
-            # Only a kernel that knows the link gets as far as objecting to the folder.
-            multi_uprobes=_link_error(0) == errno.EBADF,
-            fetch_atomics=_refusal(_RAW_TRACEPOINT, _FETCH_AND_ADD) is None,
-            counter_times=_has_counter_times(),
-            call_probes=_has_call_probes(),
-            # "bpf: fix multi-uprobe PID filtering logic" also made a negative PID the first fault.
-            process_links=_link_error(-1) == errno.EINVAL,
-        )
+        _refusal(_RAW_TRACEPOINT, b"")
     except PermissionError as error:
         if os.geteuid():
             raise JtraceError(
@@ -121,3 +113,17 @@ def probe_features() -> BpfFeatures:
         raise JtraceError(
             "this kernel has no bpf system call", "boot one built with CONFIG_BPF_SYSCALL=y"
         ) from error
+
+
+def probe_features() -> BpfFeatures:
+    require_bpf()
+    return BpfFeatures(
+        sleepable_uprobes=_refusal(KPROBE, b"", _SLEEPABLE) is None,
+        # Only a kernel that knows the link gets as far as objecting to the folder.
+        multi_uprobes=_link_error(0) == errno.EBADF,
+        fetch_atomics=_refusal(_RAW_TRACEPOINT, _FETCH_AND_ADD) is None,
+        counter_times=_has_counter_times(),
+        call_probes=_has_call_probes(),
+        # "bpf: fix multi-uprobe PID filtering logic" also made a negative PID the first fault.
+        process_links=_link_error(-1) == errno.EINVAL,
+    )

@@ -29,14 +29,6 @@ Links = tuple[bytes, ...]
 """The kernel's message on each interface but loopback."""
 
 
-def network_of(pid: int | str) -> int:
-    """The inode number of its namespace; 0 if that cannot be seen."""
-    try:
-        return os.stat(f"/proc/{pid}/ns/net").st_ino
-    except OSError:
-        return 0
-
-
 def _socket_in(namespace_fd: int) -> socket.socket:
     home_fd = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
     try:

@@ -57,6 +57,14 @@ def mapped_code(pid: int) -> Iterator[tuple[CodeFile, str]]:
         yield CodeFile(int(inode), device, path, (root[0], root[1])), link
 
 
+def network_of(pid: int | str) -> int:
+    """The inode number of its network namespace; 0 if that cannot be seen."""
+    try:
+        return os.stat(f"/proc/{pid}/ns/net").st_ino
+    except OSError:
+        return 0
+
+
 def thread_ids(pid: int) -> list[int]:
     try:
         return sorted(map(int, os.listdir(f"/proc/{pid}/task")))

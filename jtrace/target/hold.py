@@ -1,8 +1,8 @@
 """The tracer's end of markers/hold.c, which holds a program at load until its probes are live."""
 
+import _socket as socket  # the wrapper takes 5 ms to import, and the ledger's load would wait
 import os
 import select
-import socket
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -8,14 +8,13 @@ from functools import lru_cache
 
 from jtrace.collect.bpf.cgroup_paths import CgroupPaths
 from jtrace.collect.bpf.network_changes import Change, NetworkChanges
-from jtrace.collect.bpf.network_watcher import Missed, NetworkWatcher
+from jtrace.collect.bpf.network_watcher import SHORTEST_GAP_S, Missed, NetworkWatcher
 from jtrace.kernel.bpf_syscall import Map
-from jtrace.kernel.networks import network_of
+from jtrace.kernel.processes import network_of
 from jtrace.model.window import UNKNOWN, Traffic, Window
 
 # A reading is made this long before an interval ends, so that it is ready by then.
 _LEAD_S = 0.05
-_SHORTEST_GAP_S = 0.1
 _BASELINE_WAIT_S = 1.0
 _LAST_READING_WAIT_S = 10.0
 _REMEMBERED_CGROUPS = 4096
@@ -68,7 +67,7 @@ class NetworkTraffic:
             self._watcher.restart(_BASELINE_WAIT_S)
             self._begun_at = time.monotonic()
         due_at = interval_end_ns / 1e9 - _LEAD_S
-        if window.warm_up or abs(due_at - self._due_at) >= _SHORTEST_GAP_S:
+        if window.warm_up or abs(due_at - self._due_at) >= SHORTEST_GAP_S:
             self._due_at = due_at
             self._watcher.read_at(due_at)
 

@@ -22,7 +22,7 @@ from jtrace.kernel.networks import Links, LinkSocket, named_networks
 _MAX_HELD = 1024
 _MAX_NAMED = 32
 _REST_S = 0.005
-_LONGEST_GAP_S = 2.0
+SHORTEST_GAP_S, _LONGEST_GAP_S = 0.1, 2.0
 # A socket goes on sending what it holds after its process has gone.
 _QUIET_S = 0.02
 _LONGEST_LINGER_S = 1.0
@@ -75,6 +75,7 @@ class NetworkWatcher:
         self._named_baselines: dict[bytes, Links] = {}
         self._max_held = min(_MAX_HELD, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
         self._due_at = time.monotonic() + _LONGEST_GAP_S
+        self._asked_for, self._gap_s = 0.0, _LONGEST_GAP_S
         self._restarted: threading.Event | None = None
         self._finished: threading.Event | None = None
         self._has_begun = False
@@ -88,8 +89,11 @@ class NetworkWatcher:
         self._thread.start()
 
     def read_at(self, time_s: float) -> None:
-        self._due_at = min(time_s, time.monotonic() + _LONGEST_GAP_S)
-        os.eventfd_write(self._wake_fd, 1)
+        """The thread expects an even pace, and is woken only if it would be late."""
+        self._gap_s, self._asked_for = min(time_s - self._asked_for, _LONGEST_GAP_S), time_s
+        expected_at, self._due_at = self._due_at, min(time_s, time.monotonic() + _LONGEST_GAP_S)
+        if self._due_at < expected_at - _REST_S:
+            os.eventfd_write(self._wake_fd, 1)
 
     def restart(self, timeout_s: float) -> None:
         """Counting begins now."""
@@ -129,9 +133,10 @@ class NetworkWatcher:
 
     def _turn(self, wanted: set[int]) -> None:
         restarted, self._restarted = self._restarted, None
-        is_due = bool(restarted) or time.monotonic() >= self._due_at
-        if is_due:
-            self._due_at = time.monotonic() + _LONGEST_GAP_S
+        now = time.monotonic()
+        if is_due := bool(restarted) or now >= self._due_at:
+            self._due_at = max(min(self._due_at, now) + self._gap_s, now + SHORTEST_GAP_S)
+            self._gap_s = _LONGEST_GAP_S
             wanted |= self._networks.keys()
             self._forget_the_dead()
         for number in wanted | self._take_events():

@@ -11,9 +11,9 @@ from jtrace.collect.bpf.counters import choose_events
 from jtrace.collect.bpf.ledger import Ledger
 from jtrace.ebpf import records
 from jtrace.kernel import libbpf, open_files, topology
-from jtrace.kernel.bpf_features import probe_features, require_btf
+from jtrace.kernel.bpf_features import probe_features
 from jtrace.kernel.cgroups import Hierarchy, mounted_hierarchies
-from jtrace.kernel.networks import network_of
+from jtrace.kernel.processes import network_of
 from jtrace.model.settings import Scope, Settings, ZoneMode
 
 
@@ -40,7 +40,6 @@ def hierarchies_for(scope: Scope) -> tuple[Hierarchy | None, Hierarchy | None]:
 class LedgerPlan:
     def __init__(self, settings: Settings, scope: Scope) -> None:
         open_files.require_room(open_files.FOR_A_TRACE)
-        require_btf()
         self.possible_cpus = libbpf.possible_cpus()
         self.features = probe_features()
         self.online_cpus = set(topology.online_cpus() or topology.present_cpus())
