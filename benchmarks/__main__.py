@@ -26,6 +26,7 @@ from benchmarks import (
     top_cost,
 )
 from benchmarks.costs import HEADINGS, markdown_head, markdown_row
+from benchmarks.harness import move_apart
 from jtrace.kernel.topology import cpu_identity
 
 COSTS = {
@@ -65,5 +66,6 @@ def main(names: list[str], folder: Path) -> None:
 known = [*COSTS, "accuracy", *OTHERS]
 if unknown := set(sys.argv[1:]).difference(known):
     sys.exit(f"unknown benchmark {unknown.pop()!r}; choose from {', '.join(known)}")
+move_apart()
 with tempfile.TemporaryDirectory() as temporary:
     main(sys.argv[1:] or [*COSTS, "accuracy"], Path(temporary))

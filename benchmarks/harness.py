@@ -1,5 +1,6 @@
 """Running rivals in turns, so that a machine that drifts slows them alike."""
 
+import os
 import random
 import statistics
 import subprocess
@@ -11,8 +12,21 @@ from pathlib import Path
 from typing import TypeVar
 
 JTRACE = str(Path(sys.executable).with_name("jtrace"))
+_APART = "JTRACE_BENCHMARKS_APART"
 
 Result = TypeVar("Result")
+
+
+def move_apart() -> None:
+    """Starts this program again in a PID namespace of its own.
+
+    There all the machine's work still counts, but no other program's files are probed.
+    """
+    if _APART not in os.environ:
+        unshare = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+        reaper = ["sh", "-c", '"$@"; exit', "sh"]
+        command = [*unshare, *reaper, sys.executable, *sys.orig_argv[1:]]
+        os.execvpe(command[0], command, {**os.environ, _APART: "1"})
 
 
 def build(name: str, folder: Path, *flags: str) -> str:

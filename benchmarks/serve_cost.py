@@ -68,15 +68,13 @@ def _scrape(address: str) -> tuple[float, bytes]:
 
 
 def _serve(pods: int, *options: str) -> _Cost:
-    """In a PID namespace of its own, it counts all the same, and probes nobody else's programs."""
-    apart = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    command = [*apart, JTRACE, "serve", "--listen", "127.0.0.1:0", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as outer:
+    command = [JTRACE, "serve", "--listen", "127.0.0.1:0", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            line = outer.stderr.readline() if outer.stderr else ""
+            line = server.stderr.readline() if server.stderr else ""
             if not line.startswith("jtrace: tracing"):
                 sys.exit(line)
-            address, pid = line.split("/")[2], psutil.Process(outer.pid).children()[0].pid
+            address, pid = line.split("/")[2], server.pid
             time.sleep(_SETTLING_S)
             before_s, started_at, times_s = cpu_s(pid), time.monotonic(), []
             for _ in range(_SCRAPES):
@@ -86,7 +84,7 @@ def _serve(pods: int, *options: str) -> _Cost:
             cpu_share = (cpu_s(pid) - before_s) / (time.monotonic() - started_at)
             memory_mb = peak_mb(pid)
         finally:
-            outer.kill()
+            server.kill()
     series = [line for line in gzip.decompress(body).splitlines() if not line.startswith(b"#")]
     named = [s for s in series if s.startswith(b"jtrace_cpu_") and b"k8s:default/service" in s]
     if len(named) != pods:

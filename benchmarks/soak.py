@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.harness import JTRACE, build
+from benchmarks.harness import JTRACE, build, move_apart
 from jtrace.kernel.bpf_syscall import Map
 from jtrace.kernel.cgroups import mounted_hierarchies
 from jtrace.kernel.syscalls import checked, libc
@@ -125,10 +125,7 @@ def main() -> None:
     # Python keeps the memory of the busiest window so far, which other programs can cause.
     parser.add_argument("--slack-kb", type=int, default=2048, help="by which memory may grow")
     arguments = parser.parse_args()
-    if os.getpid() != 1:
-        # All work still counts, but no other program's files are probed, and so held open.
-        apart = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-        os.execvp(apart[0], [*apart, sys.executable, "-m", "benchmarks.soak", *sys.argv[1:]])
+    move_apart()
     with tempfile.TemporaryDirectory() as folder, _own_cgroup() as (cgroup, path):
         command = [build("churn", Path(folder)), cgroup, arguments.processes, arguments.seconds]
         samples, report = _soak(list(map(str, command)), arguments.seconds)
