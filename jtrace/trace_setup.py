@@ -1,7 +1,6 @@
 """What a trace knows before its first window. The collector and the GPUs add their own part."""
 
 import os
-import time
 from collections import Counter
 
 from jtrace.energy_setup import with_split_rules
@@ -9,6 +8,7 @@ from jtrace.kernel import topology
 from jtrace.model.estimate import choose_power_model
 from jtrace.model.settings import Settings, Setup
 from jtrace.model.window import START_PHASE, UNKNOWN
+from jtrace.sensors.clocks import read_unix_offset_ns
 from jtrace.sensors.host import describe_host
 from jtrace.sensors.protocol import EnergySensor
 from jtrace.target.protocol import Target
@@ -27,7 +27,7 @@ def describe_trace(
         cpus_by_package=Counter(cpu.package for cpu in cpus),
         has_io=os.path.exists("/proc/self/io"),
         notes=(*settings.notes, *target.notes),
-        unix_offset_ns=time.time_ns() - time.monotonic_ns(),
+        unix_offset_ns=read_unix_offset_ns(),
         root_pid=target.scope.pid,
         target_kind=target.scope.kind,
     )

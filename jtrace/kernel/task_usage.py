@@ -1,4 +1,4 @@
-"""What any user may learn of the work of a process, of a thread and of each CPU."""
+"""What any user may learn of the work of a process and of a thread."""
 
 import ctypes
 import mmap
@@ -149,19 +149,3 @@ def last_pid() -> bytes:
 
 def all_pids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdecimal()}
-
-
-def busy_ns_by_cpu() -> tuple[int, dict[int, int]]:
-    """Also that of all together, which is cut to whole ticks only once."""
-    whole_ns, by_cpu = 0, {}
-    with open("/proc/stat", "rb") as lines:
-        for line in lines:
-            if not line.startswith(b"cpu"):
-                break
-            name, user, nice, system, _, _, interrupts, soft_interrupts = line.split()[:8]
-            busy_ns = TICK_NS * sum(map(int, (user, nice, system, interrupts, soft_interrupts)))
-            if name == b"cpu":
-                whole_ns = busy_ns
-            else:
-                by_cpu[int(name[3:])] = busy_ns
-    return whole_ns, by_cpu

@@ -9,7 +9,8 @@ _STALL_NOTE = (
 )
 
 
-def _unix_offset_ns() -> int:
+def read_unix_offset_ns() -> int:
+    """What to add to a monotonic time for the time of day."""
     return time.time_ns() - time.monotonic_ns()
 
 
@@ -24,7 +25,7 @@ class ClockWatch:
     def take_notes(self) -> list[str]:
         notes, self._was_late = [_STALL_NOTE] * self._was_late, False
         # A stop between the two clocks would look like a step, but not twice in a row.
-        steps_ns = (_unix_offset_ns() - self._unix_offset_ns for _ in range(2))
+        steps_ns = (read_unix_offset_ns() - self._unix_offset_ns for _ in range(2))
         if abs(step_ns := min(steps_ns, key=abs)) > _NOTICEABLE_NS:
             self._unix_offset_ns += step_ns
             notes.append(

@@ -1,5 +1,6 @@
 """How busy each CPU has been, and how much memory is in use."""
 
+from jtrace.kernel.cpu_times import read_cpu_ticks
 from jtrace.model.gauges import BUSY_TICKS_PREFIX, IDLE_TICKS_PREFIX, RAM_USED
 
 
@@ -11,14 +12,7 @@ class MachineLoad:
 
     def read(self) -> dict[str, int]:
         values = {}
-        # psutil leaves out the CPUs' numbers, which matter once one goes offline.
-        with open("/proc/stat") as lines:
-            for line in lines:
-                name, *fields = line.split(maxsplit=9)
-                if not name.startswith("cpu"):
-                    break
-                if cpu := name.removeprefix("cpu"):
-                    user, nice, system, idle, iowait, irq, softirq, steal = map(int, fields[:8])
-                    values[BUSY_TICKS_PREFIX + cpu] = user + nice + system + irq + softirq + steal
-                    values[IDLE_TICKS_PREFIX + cpu] = idle + iowait
+        for cpu, ticks in read_cpu_ticks()[1].items():
+            values[f"{BUSY_TICKS_PREFIX}{cpu}"] = ticks.busy + ticks.stolen
+            values[f"{IDLE_TICKS_PREFIX}{cpu}"] = ticks.idle
         return values | {RAM_USED: self._virtual_memory().used}

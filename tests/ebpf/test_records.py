@@ -4,6 +4,8 @@ import re
 import subprocess
 
 from jtrace.ebpf import records
+from jtrace.kernel import event_names
+from jtrace.markers import suspension
 
 from support.machine import ROOT
 
@@ -31,3 +33,8 @@ def test_python_and_c_agree_on_every_layout_and_constant():
     command = ["gcc", "-fsyntax-only", "-include", ROOT / "ebpf/records.h", "-xc", "-"]
     result = subprocess.run(command, input="\n".join(checks), capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_layers_that_may_not_import_the_records_agree_with_them():
+    assert event_names.MAX_EVENTS == records.MAX_COUNTERS
+    assert all(getattr(suspension, f"_{each.name}") == each for each in records.Notice)

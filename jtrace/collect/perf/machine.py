@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from jtrace.collect.perf.followed import Followed
-from jtrace.kernel import task_usage, topology
+from jtrace.kernel import topology
+from jtrace.kernel.cpu_times import read_cpu_ticks
 from jtrace.kernel.task_usage import TICK_NS
 
 # A package and a kind of core.
@@ -15,11 +16,16 @@ CpuClass = tuple[int, str]
 _MAX_SHORTFALL_NS_PER_CPU = 2 * TICK_NS
 
 
+def _busy_ns_so_far() -> tuple[int, dict[int, int]]:
+    whole, by_cpu = read_cpu_ticks()
+    return whole.busy * TICK_NS, {cpu: ticks.busy * TICK_NS for cpu, ticks in by_cpu.items()}
+
+
 class Machine:
     def __init__(self, sysfs: str) -> None:
         self._sysfs = sysfs
         self._classes: dict[int, CpuClass] = {}
-        self._whole_ns, self._so_far_ns = task_usage.busy_ns_by_cpu()
+        self._whole_ns, self._so_far_ns = _busy_ns_so_far()
         self._shortfall_ns: Counter[CpuClass] = Counter()
         self._busy_ns: Counter[CpuClass] = Counter()
         self.busy_ns_by_cpu: dict[int, int] = {}
@@ -40,7 +46,7 @@ class Machine:
 
     def read(self) -> None:
         earlier_whole_ns, earlier_ns = self._whole_ns, self._so_far_ns
-        self._whole_ns, self._so_far_ns = task_usage.busy_ns_by_cpu()
+        self._whole_ns, self._so_far_ns = _busy_ns_so_far()
         self.busy_ns_by_cpu = {
             cpu: max(0, busy_ns - earlier_ns.get(cpu, busy_ns))
             for cpu, busy_ns in self._so_far_ns.items()

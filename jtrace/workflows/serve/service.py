@@ -16,6 +16,7 @@ from jtrace.model.totals import metrics
 from jtrace.model.totals.limits import MIN_REFRESH_S, Limits
 from jtrace.model.totals.metrics import Column, single
 from jtrace.model.totals.totals import Totals
+from jtrace.sensors.clocks import read_unix_offset_ns
 from jtrace.tracer import Interrupt, Tracer
 from jtrace.workflows.serve.endpoint import Endpoint
 
@@ -93,5 +94,5 @@ class Service:
                 self._endpoint.publish(snapshot)
             if pusher:
                 # The clock may have been set since the start, as it is soon after a boot.
-                end_ns = window.end_ns + time.time_ns() - time.monotonic_ns()
+                end_ns = window.end_ns + read_unix_offset_ns()
                 pusher.offer(snapshot._replace(end_ns=end_ns), is_last=window.is_last)

@@ -1,7 +1,7 @@
 """The counters of `perf stat -ddd`."""
 
 from jtrace.collect.bpf.counters import choose_events
-from jtrace.ebpf.records import MAX_COUNTERS
+from jtrace.kernel.event_names import MAX_EVENTS
 from jtrace.kernel.topology import online_cpus
 from jtrace.model.report import Metrics
 
@@ -37,7 +37,7 @@ def countable(names: tuple[str, ...]) -> tuple[str, ...]:
 def detailed_events() -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Of those that this machine has: the ones that fit in a trace, and the rest."""
     names = countable(_EVENTS)
-    return names[:MAX_COUNTERS], names[MAX_COUNTERS:]
+    return names[:MAX_EVENTS], names[MAX_EVENTS:]
 
 
 def counts_of(total: Metrics) -> dict[str, int | None]:
