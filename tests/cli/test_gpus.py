@@ -8,7 +8,16 @@ import sys
 import pytest
 
 from support.api import run_python
-from support.gpus import FULL_W, IDLE_W, UUIDS, Driver, amd_card, assert_gpus_add_up, gpu_program
+from support.gpus import (
+    FULL_W,
+    IDLE_W,
+    UUIDS,
+    Driver,
+    amd_card,
+    assert_gpus_add_up,
+    gpu_program,
+    host_pid,
+)
 from support.running import JTRACE, assert_one_line_error, by_name, has_note, jtrace, losses, trace
 
 pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
@@ -119,19 +128,11 @@ def test_in_a_container_host_pids_are_translated_and_strangers_never_charged(dri
         pytest.skip("no PID namespaces")
     driver.tell("count", 2)
     code = """
-        host_pid = int(os.readlink("self", dir_fd=int(os.environ["HOST_PROC"])))
         tell(os.getpid(), 100, gpu=1)  # a stranger, who has that number on the host
-        work(0.7, pid=host_pid)
+        work(0.7)
     """
-    host_proc = os.open("/proc", os.O_RDONLY)
-    try:
-        result = run_python(
-            ["unshare", "-pf", "--mount-proc", JTRACE, "run", "--json", "-", *gpu_program(code)],
-            pass_fds=[host_proc],
-            env=os.environ | {"HOST_PROC": str(host_proc)},
-        )
-    finally:
-        os.close(host_proc)
+    apart = ["unshare", "-pf", "--mount-proc"]
+    result = run_python([*apart, JTRACE, "run", "--json", "-", *gpu_program(code)])
     report = assert_gpus_add_up(json.loads(result.stdout))
     own, strangers = report["gpus"]
     assert own["target_j"] == pytest.approx(0.7 * FULL_W, rel=0.25)
@@ -200,7 +201,7 @@ def test_the_flag_beats_the_variable(driver, monkeypatch):
 
 
 def test_top_gives_every_interval_its_joules(driver):
-    driver.tell(os.getpid(), 100)
+    driver.tell(host_pid(), 100)
     output = jtrace("top", "--json", "-", "--count", 3, "--interval", 0.5).stdout
     for report in map(json.loads, output.splitlines()[1:3] or ["null"]):
         (gpu,) = assert_gpus_add_up(report)["gpus"]

@@ -18,7 +18,7 @@ from jtrace.target import channel
 
 from support.api import python, run_python
 from support.gpus import FULL_W, Driver, assert_gpus_add_up, gpu_program
-from support.machine import usage_s
+from support.machine import require_host_pids, usage_s
 from support.rapl import Zone
 from support.running import (
     BECOME,
@@ -229,6 +229,7 @@ print(json.dumps([[phase.name for phase in outer.phases], session.report.to_dict
 
     @pytest.mark.alone
     def test_gpu_joules_stay_measured_where_rapl_is_unreadable(self, build, tmp_path, monkeypatch):
+        require_host_pids("without BPF, a GPU's users can be told")
         Driver(build("nvml", "-shared", "-fPIC"), tmp_path / "driver", monkeypatch)
         (tmp_path / "driver/history").chmod(0o666)
         (Zone(tmp_path, "intel-rapl:0", "package-0").folder / "energy_uj").chmod(0o400)
@@ -302,8 +303,7 @@ def test_a_cgroups_total_has_even_what_no_reading_saw(plain_actor, new_cgroup):
 
 
 def test_taskstats_name_brief_processes(plain_actor):
-    if os.stat("/proc/self/ns/pid").st_ino != 0xEFFFFFFC:
-        pytest.skip("the kernel tells of exits only outside a PID namespace")
+    require_host_pids("the kernel tells of exits")
     text = "say ready await repeat 30 [ fork [ name brief burn 0.003 ] join ] say done await"
     with started(*script(plain_actor, text)) as target:
         target.stdout.readline()

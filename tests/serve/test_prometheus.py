@@ -90,7 +90,7 @@ def test_promql_finds_a_known_workload_on_three_nodes(
         stack.enter_context(started(plain_actor, "burn", "60"))
         code = f"""
             print(0, file=open("{gpu_cgroup}/cgroup.procs", "w"))
-            work({GPU_WORK_S}, pid=os.readlink("/proc/self"))  # the driver knows the host's PID
+            work({GPU_WORK_S})
         """
         wait_until(prometheus.is_ready)
         wait_until(lambda: len(prometheus.query("jtrace_info")) == 3)

@@ -1,5 +1,6 @@
 """A simulated NVIDIA driver, programs that use it, and sysfs trees of AMD cards."""
 
+import inspect
 import os
 import shutil
 import textwrap
@@ -12,16 +13,32 @@ from support.api import python
 UUIDS = ("GPU-a0ffee00-0000", "GPU-b0ffee00-0000", "GPU-c0ffee00-0000")
 IDLE_W, FULL_W = 50, 250
 
-_PRELUDE = """
+
+def host_pid():
+    """The one that a driver knows. In a container, only a BPF program can see it."""
+    if os.stat("/proc/self/ns/pid").st_ino == 0xEFFFFFFC:
+        return os.getpid()
+    from jtrace.kernel import bpf_syscall
+
+    # return bpf_get_current_pid_tgid() >> 32, as a raw tracepoint program
+    code = bytes.fromhex("850000000e000000 7700000020000000 9500000000000000")
+    with open(bpf_syscall.load_program(17, code), "rb") as program:
+        return bpf_syscall.run_program(program.fileno())
+
+
+_PRELUDE = (
+    inspect.getsource(host_pid)
+    + """
 import os, time, jtrace
 def tell(what, value, gpu=0):
     with open(os.environ["FAKE_NVML"], "a") as history:
         history.write(f"{time.monotonic_ns()} {gpu} {what} {value}\\n")
-def work(seconds, percent=100, gpu=0, pid=None):
-    tell(pid or os.getpid(), percent, gpu)
+def work(seconds, percent=100, gpu=0):
+    tell(pid := host_pid(), percent, gpu)
     time.sleep(seconds)
-    tell(pid or os.getpid(), 0, gpu)
+    tell(pid, 0, gpu)
 """
+)
 
 
 class Driver:

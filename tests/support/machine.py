@@ -18,6 +18,11 @@ def require_kernel():
         pytest.skip(f"needs {lack}")
 
 
+def require_host_pids(reason):
+    if os.stat("/proc/self/ns/pid").st_ino != 0xEFFFFFFC:
+        pytest.skip(f"{reason} only outside a PID namespace")
+
+
 def root_with_only(*capabilities):
     """A command's prefix. It may still read files, as the checkout can be in a closed home."""
     kept = ",".join(f"+{name}" for name in ("dac_read_search", *capabilities))
