@@ -98,7 +98,9 @@ with jtrace.phase("serve"):
         assert has_note(report, "perf_event_open is forbidden")
 
     def test_perf_events_follow_phases_and_are_unknown_for_other_parts(self, zoned_actor):
-        text = "phase a zone z [ touch 20 ] sleep 0.2 phase b sleep 0.2 fork [ touch 40 ] join"
+        # The counters are read a moment after each marker, so no work is put near one.
+        text = "phase a sleep 0.2 zone z [ touch 20 ] sleep 0.2"
+        text += " phase b sleep 0.2 fork [ touch 40 ] join"
         report = trace(*script(zoned_actor, text), options=["-e", "minor-faults:u"])
         if report["total"]["counters"]["minor-faults:u"] is None:
             pytest.skip("perf_event_open is forbidden")
@@ -107,6 +109,7 @@ with jtrace.phase("serve"):
             assert counted == pytest.approx(phase["page_faults"], rel=0.05)
         for row in (*report["zones"], *report["processes"]):
             assert row["counters"] == {"minor-faults:u": None}
+        assert has_note(report, "a phase's counts are estimates")
 
     def test_children_that_nothing_announces_are_in_the_total(self, build, tmp_path):
         silent = build("actor", "-DSTATIC", "-static")
