@@ -2,7 +2,10 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Root must leave no files of its own in the checkout.
 AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1
-PYTEST := $(SUDO) $(if $(SUDO),--preserve-env) env PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest
+FOR_TESTS := $(SUDO) $(if $(SUDO),--preserve-env) env PYTHONDONTWRITEBYTECODE=1
+PYTEST := $(FOR_TESTS) $(BIN)/pytest
+# In a PID namespace, a trace of the whole machine probes only the tests' programs. sh reaps orphans.
+PYTEST_APART := $(FOR_TESTS) unshare --pid --fork --mount-proc --kill-child sh -c '"$$@"; exit' sh $(BIN)/pytest
 # Guests need no root. Each takes one core.
 PYTEST_VM := $(BIN)/pytest tests/vm --numprocesses 2 --dist loadgroup
 
@@ -18,17 +21,18 @@ run:
 test: lint
 	$(call explain_sudo,the test suite)
 ifdef TESTS
-	$(PYTEST) $(TESTS)
+	$(PYTEST_APART) $(TESTS)
 else
 	$(PYTEST) -m 'not alone and not slow' --numprocesses 2 --dist worksteal
-	$(PYTEST) -m 'alone and not slow'
+	$(PYTEST) -m 'alone and not whole_machine and not slow'
+	$(PYTEST_APART) -m 'whole_machine and not slow'
 	$(PYTEST_VM) -m short --guest arm-6.1 --guest x86-6.1
 endif
 
 test-slow:
 	@sh scripts/setup.sh test
 	$(call explain_sudo,the test suite)
-	$(PYTEST) -m slow
+	$(PYTEST_APART) -m slow
 
 test-vm:
 	@sh scripts/setup.sh test-vm

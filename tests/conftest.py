@@ -39,9 +39,12 @@ collect_ignore = ["vm"]
 MISSED_TOLERANCE = r"±|\d\.\d+\)* [<>]|[<>]=? \(*\d+\.\d"
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     """A VM's host can stall a live measurement. A real bias misses every time."""
     for item in items:
+        if item.get_closest_marker("whole_machine"):
+            item.add_marker(pytest.mark.alone)
         if "kernel" in item.fixturenames or item.get_closest_marker("alone"):
             item.add_marker(pytest.mark.flaky(reruns=2, only_rerun=MISSED_TOLERANCE))
 

@@ -200,6 +200,7 @@ def test_the_flag_beats_the_variable(driver, monkeypatch):
     assert_one_line_error(jtrace("run", "--gpus", "0,all", "true"), 2, "gpus", "indexes or UUIDs")
 
 
+@pytest.mark.whole_machine
 def test_top_gives_every_interval_its_joules(driver):
     driver.tell(host_pid(), 100)
     output = jtrace("top", "--json", "-", "--count", 3, "--interval", 0.5).stdout

@@ -77,7 +77,7 @@ def test_a_log_joins_a_real_trace(kernel, tmp_path):
     assert [phases[name]["mean_w"] for name in "AB"] == pytest.approx([20, 100], rel=0.01)
 
 
-@pytest.mark.alone
+@pytest.mark.whole_machine
 def test_each_interval_of_top_has_its_own_joules(kernel, sysfs):
     options = ["--interval", "0.2", "--count", "3", "--sysfs", sysfs]
     lines = jtrace("top", "--json", "-", *options).stdout.splitlines()

@@ -70,7 +70,7 @@ def test_so_does_one_of_attach(tmp_path, actor):
     assert reported(tmp_path / "r") == live
 
 
-@pytest.mark.alone
+@pytest.mark.whole_machine
 def test_and_one_of_top_which_needs_no_root(tmp_path):
     path = tmp_path / "r"
     live = jtrace("top", "--json", "-", "--count", "3", "--interval", "0.1", "-o", path).stdout

@@ -34,6 +34,7 @@ def test_attach_ends_at_the_duration_and_prints_its_table(plain_actor):
     assert re.search(rf"^actor +{target.pid} ", result.stdout, re.MULTILINE)
 
 
+@pytest.mark.whole_machine
 def test_attach_all_covers_everything_jtrace_included(plain_actor):
     with started(*script(plain_actor, "await burn 0.2")) as worker, attached("--all") as tracer:
         release(worker)
@@ -58,6 +59,7 @@ def test_attach_shows_a_terminal_that_it_is_alive(actor):
 
 
 @on_both_backends
+@pytest.mark.whole_machine
 def test_top_json_gives_one_report_a_line_of_what_ran(plain_actor):
     with (
         started(plain_actor, "spin") as spinner,
@@ -73,6 +75,7 @@ def test_top_json_gives_one_report_a_line_of_what_ran(plain_actor):
         assert sleeper.pid not in processes
 
 
+@pytest.mark.whole_machine
 def test_top_json_ends_quietly_when_its_reader_does():
     with started(JTRACE, "top", "--json", "-", "--interval", "0.05", stderr=subprocess.PIPE) as top:
         top.stdout.readline()

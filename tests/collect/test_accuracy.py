@@ -143,6 +143,7 @@ def scheduler_s(process):
     return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9
 
 
+@pytest.mark.whole_machine
 def test_field_case_a_pinned_spinner_is_seen_in_every_window(plain_actor):
     with started(*script(plain_actor, "pin {cpu} say ready spin", cpu=two_cpus()[1])) as target:
         target.stdout.readline()
@@ -155,6 +156,7 @@ def test_field_case_a_pinned_spinner_is_seen_in_every_window(plain_actor):
         )
 
 
+@pytest.mark.whole_machine
 def test_field_case_a_spinner_beside_a_1_ms_run_and_sleep_loop(plain_actor):
     def pinned(work):
         text = f"pin {two_cpus()[1]} say ready await {work} say done await"

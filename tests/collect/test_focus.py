@@ -20,7 +20,7 @@ from support.machine import two_cpus
 from support.never import Never
 from support.running import release, script, started
 
-pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
+pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.whole_machine]
 
 
 def watch(scenario):

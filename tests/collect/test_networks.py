@@ -176,7 +176,7 @@ def test_a_brief_command_in_a_named_namespace_is_counted_whole(shell, build, req
     assert not losses(report)
 
 
-@pytest.mark.alone
+@pytest.mark.whole_machine
 def test_top_gives_each_intervals_bytes_once(shell, top):
     world, container = shell(), shell("container")
     world.plug(container, "uplink")

@@ -32,7 +32,7 @@ def jtrace_into(way, *arguments):
         ("probes {actor}", 0),
         ("report {recording}", 1),
         ("compare {recording} {recording}", 0),
-        ("attach --all --duration 0.01 --json -", 1),
+        pytest.param("attach --all --duration 0.01 --json -", 1, marks=pytest.mark.whole_machine),
         ("run --json - -- true", 125),
     ],
 )

@@ -34,6 +34,7 @@ def assert_restored(terminal):
 @pytest.mark.parametrize(
     "ending", ["\x03", signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT], ids=repr
 )
+@pytest.mark.whole_machine
 def test_top_restores_the_terminal(ending):
     with on_terminal(JTRACE, "top") as terminal:
         terminal.expect("POWER")
@@ -45,6 +46,7 @@ def test_top_restores_the_terminal(ending):
         assert_restored(terminal)
 
 
+@pytest.mark.whole_machine
 def test_top_finds_a_phase_opens_its_process_and_records(
     zoned_actor, private_copy, tmp_path, monkeypatch
 ):
