@@ -95,6 +95,7 @@ def test_nor_with_idle_learnt_though_the_neighbour_never_rests(sysfs, plain_acto
 
 
 @when_quiet
+@pytest.mark.whole_machine
 def test_a_stored_calibration_serves_this_machine_and_its_vms(sysfs, plain_actor):
     with on_terminal(JTRACE, "calibrate", "--stage-seconds", "0.6") as terminal:
         assert terminal.finish() == 0, terminal.output
@@ -126,6 +127,7 @@ def test_a_stored_calibration_serves_this_machine_and_its_vms(sysfs, plain_actor
     )
 
 
+@pytest.mark.whole_machine
 def test_calibrate_refuses_a_busy_machine_and_keeps_the_old_profile(sysfs, plain_actor):
     (sysfs / "old").write_text("old")
     with started(plain_actor, "spin"):
