@@ -18,6 +18,7 @@ from support.gpus import (
     gpu_program,
     host_pid,
 )
+from support.machine import OWN_PIDS
 from support.running import JTRACE, assert_one_line_error, by_name, has_note, jtrace, losses, trace
 
 pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
@@ -131,8 +132,7 @@ def test_in_a_container_host_pids_are_translated_and_strangers_never_charged(dri
         tell(os.getpid(), 100, gpu=1)  # a stranger, who has that number on the host
         work(0.7)
     """
-    apart = ["unshare", "-pf", "--mount-proc"]
-    result = run_python([*apart, JTRACE, "run", "--json", "-", *gpu_program(code)])
+    result = run_python([*OWN_PIDS, JTRACE, "run", "--json", "-", *gpu_program(code)])
     report = assert_gpus_add_up(json.loads(result.stdout))
     own, strangers = report["gpus"]
     assert own["target_j"] == pytest.approx(0.7 * FULL_W, rel=0.25)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.machine import root_with_only
+from support.machine import OWN_PIDS, root_with_only
 from support.rapl import Zone, drawing
 from support.running import (
     BECOME,
@@ -22,8 +22,6 @@ from support.running import (
 )
 
 pytestmark = pytest.mark.usefixtures("kernel")
-
-CONTAINER = ("unshare", "--pid", "--fork", "--mount", "--mount-proc", "--kill-child")
 
 
 def output_of(*command):
@@ -41,7 +39,7 @@ def test_field_case_a_probe_in_a_library_inside_a_container(plain_actor, library
         f"mount -t tmpfs none {tmp_path}; cp {library} {tmp_path}/library.so; exec {plain_actor} "
         f"load {tmp_path}/library.so 0 say ready await load {tmp_path}/library.so 0"
     )
-    with started(*CONTAINER, "sh", "-ec", text) as container:
+    with started(*OWN_PIDS, "sh", "-ec", text) as container:
         container.stdout.readline()
         pid = int(Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text())
         with attached("--pid", pid) as tracer:
@@ -53,7 +51,7 @@ def test_field_case_a_probe_in_a_library_inside_a_container(plain_actor, library
 
 def test_field_case_tracer_and_target_inside_a_pid_namespace(actor):
     text = f"echo $$; exec {actor} phase inside burn 0.1 phase end"
-    report, (pid,) = output_of(*CONTAINER, JTRACE, "run", "--json", "-", "--", "sh", "-c", text)
+    report, (pid,) = output_of(*OWN_PIDS, JTRACE, "run", "--json", "-", "--", "sh", "-c", text)
     assert [process["pid"] for process in report["processes"]] == [int(pid)]
     assert by_name(report["phases"])["inside"]["cpu_s"] == near(0.1)
 
@@ -75,7 +73,7 @@ def test_a_tracer_in_a_container_watches_the_host(plain_actor, new_cgroup, tmp_p
     with started(*script(plain_actor, busy, cgroup=neighbour)) as other, drawing(zone, lambda: 10):
         other.stdout.readline()
         report, _ = output_of(
-            "sh", "-ec", enter, "sh", *CONTAINER, "--cgroup", "--net", "sh", "-ec", text
+            "sh", "-ec", enter, "sh", *OWN_PIDS, "--cgroup", "--net", "sh", "-ec", text
         )
     assert report["energy"]["basis"] == "measured"
     (tracer,) = (row for row in report["processes"] if row["pid"] == 1)

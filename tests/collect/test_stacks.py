@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.machine import OWN_PIDS
 from support.running import (
     JTRACE,
     assert_one_line_error,
@@ -170,7 +171,7 @@ def test_attach_names_the_brief_children_of_a_process_that_was_there_before(hot)
 def test_top_samples_all_that_it_can_see(hot):
     # In a PID namespace of its own, it reads the stacks of no program but these.
     script = f"{hot} 100 & {JTRACE} top --stacks --json - --count 5 --interval 0.3"
-    command = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script]
+    command = [*OWN_PIDS, "sh", "-c", script]
     lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
     reports = [adding_up(checked(json.loads(line))) for line in lines]
     assert sum(cpu_s_under(report, "split", "heavy") for report in reports) > 0

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from support import manual
-from support.machine import ROOT
+from support.machine import OWN_PIDS, ROOT
 
 # They can probe no program but their own, and their servers are on no network but loopback.
-APART = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "--net")
+APART = (*OWN_PIDS, "--net")
 
 
 def pages():

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from support.api import python
+from support.machine import has_host_pids
 
 UUIDS = ("GPU-a0ffee00-0000", "GPU-b0ffee00-0000", "GPU-c0ffee00-0000")
 IDLE_W, FULL_W = 50, 250
@@ -16,7 +17,7 @@ IDLE_W, FULL_W = 50, 250
 
 def host_pid():
     """The one that a driver knows. In a container, only a BPF program can see it."""
-    if os.stat("/proc/self/ns/pid").st_ino == 0xEFFFFFFC:
+    if has_host_pids():
         return os.getpid()
     from jtrace.kernel import bpf_syscall
 
@@ -27,7 +28,8 @@ def host_pid():
 
 
 _PRELUDE = (
-    inspect.getsource(host_pid)
+    inspect.getsource(has_host_pids)
+    + inspect.getsource(host_pid)
     + """
 import os, time, jtrace
 def tell(what, value, gpu=0):

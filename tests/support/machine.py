@@ -7,6 +7,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 NOBODY = 65534
+# A command's prefix. A tracer in there can probe no program but those that start beside it.
+OWN_PIDS = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
 
 
 def require_kernel():
@@ -18,8 +20,12 @@ def require_kernel():
         pytest.skip(f"needs {lack}")
 
 
+def has_host_pids():
+    return os.stat("/proc/self/ns/pid").st_ino == 0xEFFFFFFC
+
+
 def require_host_pids(reason):
-    if os.stat("/proc/self/ns/pid").st_ino != 0xEFFFFFFC:
+    if not has_host_pids():
         pytest.skip(f"{reason} only outside a PID namespace")
 
 

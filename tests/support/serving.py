@@ -11,6 +11,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from .machine import OWN_PIDS
 from .running import JTRACE, started, wait_until
 
 
@@ -94,8 +95,7 @@ class Server:
 @contextmanager
 def starting_server(*options, wrapper=(), env=os.environ):
     """In a PID namespace of its own, it counts the whole machine and probes only our programs."""
-    apart = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    command = [*apart, *wrapper, JTRACE, "serve", "--listen", "127.0.0.1:0", *options]
+    command = [*OWN_PIDS, *wrapper, JTRACE, "serve", "--listen", "127.0.0.1:0", *options]
     with started(*command, stderr=subprocess.PIPE, env=without_detours(env)) as process:
         yield Server(process)
 
