@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 import signal
@@ -47,6 +48,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.alone)
         if "kernel" in item.fixturenames or item.get_closest_marker("alone"):
             item.add_marker(pytest.mark.flaky(reruns=2, only_rerun=MISSED_TOLERANCE))
+
+
+def pytest_collection_finish():
+    """Walking all that the tests import stops every thread for longer than some waits last."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
