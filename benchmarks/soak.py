@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from benchmarks.harness import JTRACE, build, move_apart
 from jtrace.kernel.bpf_syscall import Map
 from jtrace.kernel.cgroups import mounted_hierarchies
-from jtrace.kernel.syscalls import checked, libc
+from jtrace.kernel.syscalls import checked, libc, pidfd_open
 
 PARTS = 5
 SAMPLES = 600
@@ -48,7 +48,7 @@ def _entries(pidfd: int, fd: int, facts: dict[str, str]) -> int:
 
 
 def _sample(pid: int) -> Sample:
-    files, entries, pidfd = list(Path(f"/proc/{pid}/fdinfo").iterdir()), 0, os.pidfd_open(pid)
+    files, entries, pidfd = list(Path(f"/proc/{pid}/fdinfo").iterdir()), 0, pidfd_open(pid)
     for file in files:
         with suppress(FileNotFoundError):
             if (facts := _fields(file)).get("map_type") == _HASH_MAP:

@@ -17,6 +17,7 @@ from contextlib import ExitStack, suppress
 from jtrace.api.messages import CommandJob, Failed, Job, framed, take_message
 from jtrace.collect import apart
 from jtrace.errors import JtraceError
+from jtrace.kernel.syscalls import pidfd_open
 
 # A healthy worker answers within a second.
 PATIENCE_S = 60.0
@@ -41,7 +42,7 @@ def _spawn(their_end: socket.socket, *, runs_command: bool) -> subprocess.Popen[
     # A command shares the caller's terminal and its Ctrl-C, as with subprocess.run.
     streams = None if runs_command else subprocess.DEVNULL
     with ExitStack() as cleanup:
-        own_pidfd = os.pidfd_open(os.getpid())
+        own_pidfd = pidfd_open(os.getpid())
         cleanup.callback(os.close, own_pidfd)
         fds = []
         for fd in (their_end.fileno(), own_pidfd):

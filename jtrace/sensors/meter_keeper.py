@@ -18,10 +18,15 @@ KILL = b"k"
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_SYS_PIDFD_OPEN = 434
 
 
 def _prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _pidfd_open(pid: int) -> int:
+    return int(ctypes.CDLL(None).syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))))
 
 
 def _become_command(job: dict[str, Any], output_fd: int) -> NoReturn:
@@ -71,7 +76,7 @@ def _run(job: dict[str, Any], output_fd: int) -> int | None:
     """None once jtrace is gone."""
     if not (pid := os.fork()):
         _become_command(job, output_fd)
-    pidfd = os.pidfd_open(pid)
+    pidfd = _pidfd_open(pid)
     is_gone = 0 in select.select([0, pidfd], [], [])[0] and not os.read(0, 1)
     os.close(pidfd)
     _kill_group(pid)

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from jtrace.kernel.code_log import Mapped
 from jtrace.kernel.path_handles import Handle
+from jtrace.kernel.syscalls import memfd_create
 from jtrace.symbols.debug_files import build_id, find_debug_file
 from jtrace.symbols.elf import ElfError, ElfFile
 from jtrace.symbols.function_table import FunctionTable
@@ -38,7 +39,7 @@ def _own_vdso() -> FunctionTable | None:
     with suppress(OSError, ElfError), open("/proc/self/maps") as lines:
         for line in (line for line in lines if line.endswith("[vdso]\n")):
             start, end = (int(address, 16) for address in line.split()[0].split("-"))
-            with open(os.memfd_create("vdso"), "wb", 0) as file:
+            with open(memfd_create("vdso"), "wb", 0) as file:
                 file.write(ctypes.string_at(start, end - start))
                 return FunctionTable(ElfFile(file.fileno()))
     return None

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from jtrace.errors import LaunchError
+from jtrace.kernel.syscalls import pidfd_open, pidfd_send_signal
 from jtrace.model.settings import Scope
 from jtrace.target.hold import Hold
 from jtrace.target.preload import preload_variables
@@ -92,7 +93,7 @@ class LaunchedCommand(Target):
             self.tokens.hand_over()
         os.close(go_read)
         os.close(failure_write)
-        self._pidfd = self.exit_fd = os.pidfd_open(self.pid)
+        self._pidfd = self.exit_fd = pidfd_open(self.pid)
         self.scope = Scope("launched", self.pid)
 
     def _preload(
@@ -147,7 +148,7 @@ class LaunchedCommand(Target):
 
     def send_signal(self, number: int) -> None:
         with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self._pidfd, number)
+            pidfd_send_signal(self._pidfd, number)
 
     def wait(self) -> int:
         """The exit code as a shell gives it: 128 + N for signal N."""

@@ -8,6 +8,7 @@ from jtrace.errors import JtraceError
 from jtrace.kernel.cgroups import Hierarchy, find_by_id, mounted_hierarchies
 from jtrace.kernel.files import read_text
 from jtrace.kernel.processes import thread_name
+from jtrace.kernel.syscalls import pidfd_open
 from jtrace.model.settings import Scope
 from jtrace.model.text import decode_path, decode_task_name
 from jtrace.target.protocol import Target
@@ -31,7 +32,7 @@ def _no_such_process(pid: int) -> JtraceError:
 class RunningProcess(Target):
     def __init__(self, pid: int) -> None:
         try:
-            self._pidfd = self.exit_fd = os.pidfd_open(pid)
+            self._pidfd = self.exit_fd = pidfd_open(pid)
         except OSError as error:
             if error.errno not in (errno.ESRCH, errno.ENOENT, errno.EINVAL):
                 raise

@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from jtrace.kernel.syscalls import pidfd_open
+
 from support.machine import OWN_PIDS
 from support.running import (
     JTRACE,
@@ -204,7 +206,7 @@ def test_the_trace_outlives_its_sampling_process_but_not_the_other_way_round(hot
 
         with attached("--pid", target.pid, "--stacks") as tracer:
             (sampling,) = psutil.Process(tracer.process.pid).children()
-            exit_fd = os.pidfd_open(sampling.pid)
+            exit_fd = pidfd_open(sampling.pid)
             tracer.process.kill()
             assert select.select([exit_fd], [], [], 30)[0]
             os.close(exit_fd)

@@ -25,6 +25,7 @@ from jtrace.export.runs_json import read_runs
 from jtrace.export.stack_choice import choose_stacks
 from jtrace.kernel import libbpf
 from jtrace.kernel.path_handles import Handle
+from jtrace.kernel.syscalls import memfd_create
 from jtrace.model.settings import DEFAULT_TOKEN_PATTERN
 from jtrace.store.recording.layout import APPLICATION_ID, TABLES
 from jtrace.store.recording.reader import Recording
@@ -78,7 +79,7 @@ def _small_libraries():
 
 @contextmanager
 def _elf_file(data):
-    with open(os.memfd_create("fuzz"), "wb", 0) as file:
+    with open(memfd_create("fuzz"), "wb", 0) as file:
         file.write(data)
         yield ElfFile(file.fileno())
 

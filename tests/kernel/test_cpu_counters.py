@@ -10,6 +10,7 @@ from jtrace.export.json_report import to_dict
 from jtrace.kernel import event_names, perf_events
 from jtrace.kernel.event_names import parse_event
 from jtrace.kernel.perf_events import open_on_cpu, open_sampler
+from jtrace.kernel.syscalls import memfd_create
 from jtrace.kernel.topology import online_cpus
 
 from support.in_process import trace_here
@@ -42,7 +43,7 @@ def told_events(monkeypatch):
     """In place of a counter, a file that tells its config and its CPU."""
 
     def open_file(encoding, cpu, pinned=False):
-        fd = os.memfd_create("counter")
+        fd = memfd_create("counter")
         os.write(fd, f"{encoding.config:x} on {cpu}".encode())
         return fd
 

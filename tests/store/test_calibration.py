@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jtrace.errors import JtraceError
+from jtrace.kernel.syscalls import memfd_create
 from jtrace.model.calibration import Calibration, Hardware, fit_core_weights, fit_smt_weight
 from jtrace.store.calibration import load, render
 
@@ -37,7 +38,7 @@ def test_version_1_opens_whole(tmp_path):
 
 @given(st.sampled_from(sorted(json.loads(VERSION_1.read_text()))), JSON)
 def test_any_damage_is_a_profile_or_one_line(key, value):
-    fd = os.memfd_create("profile")
+    fd = memfd_create("profile")
     try:
         os.write(fd, json.dumps(json.loads(VERSION_1.read_text()) | {key: value}).encode())
         message = str(load(f"/proc/self/fd/{fd}").power_model())

@@ -15,6 +15,7 @@ from jtrace.collect.bpf.names import read_memory
 from jtrace.collect.stacks import archive
 from jtrace.kernel.path_handles import Handle
 from jtrace.kernel.processes import mappings
+from jtrace.kernel.syscalls import memfd_create
 from jtrace.symbols import perf_maps
 from jtrace.symbols.debug_files import find_debug_file
 from jtrace.symbols.elf import MAX_LOADED_SEGMENTS, MAX_TABLE_BYTES, ElfFile, TooLargeError
@@ -80,7 +81,7 @@ def test_only_stored_files_are_opened(tmp_path):
     for path in (tmp_path / "fifo", tmp_path / "device", tmp_path, "/proc/self/status"):
         with pytest.raises(OSError, match="not a regular file"):
             Handle.of(str(path)).open()
-    with open(os.memfd_create("code"), "wb", 0) as file:
+    with open(memfd_create("code"), "wb", 0) as file:
         file.write(b"code")
         assert Handle.of(f"/proc/self/fd/{file.fileno()}").regular_status()
 

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jtrace.collect.bpf.marker_sites import marker_sites
+from jtrace.kernel.syscalls import memfd_create
 from jtrace.symbols.elf import ElfError, ElfFile
 from jtrace.symbols.operands import MACHINE_ARM64, MACHINE_X86_64, Operand, read_operands
 from jtrace.symbols.sdt import read_probes
@@ -82,7 +83,7 @@ def test_a_damaged_file_gives_sites_or_an_elf_error(library, data):
     regions = st.integers(0, 300) | st.integers(notes_at, notes_at + 90) | st.integers(-2000, -1)
     for at, byte in data.draw(st.lists(st.tuples(regions, st.integers(0, 255)), max_size=30)):
         content[at] = byte
-    fd = os.memfd_create("damaged")
+    fd = memfd_create("damaged")
     try:
         os.write(fd, content[: data.draw(st.none() | st.integers(0, len(content)))])
         elf = ElfFile(fd)

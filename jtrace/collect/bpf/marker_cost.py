@@ -12,7 +12,7 @@ from jtrace.collect.bpf.marker_links import Closer, MarkerLinker, close_together
 from jtrace.collect.bpf.marker_sites import marker_sites
 from jtrace.collect.bpf.names import trap_name
 from jtrace.ebpf.records import Trap
-from jtrace.kernel.syscalls import libc
+from jtrace.kernel.syscalls import libc, memfd_create
 from jtrace.model.settings import FunctionZone, Settings
 from jtrace.symbols.elf import ElfFile
 from jtrace.symbols.sdt import read_probes
@@ -22,7 +22,7 @@ _ROUNDS = 7
 
 
 def _marker_cost_ns(linker: MarkerLinker, trap: Trap, cleanup: ExitStack) -> int:
-    copy = os.memfd_create("trial")
+    copy = memfd_create("trial")
     cleanup.callback(os.close, copy)
     with open(os.path.join(os.path.dirname(markers.__file__), "trial.so"), "rb") as file:
         os.write(copy, file.read())

@@ -14,6 +14,7 @@ from jtrace.collect import apart
 from jtrace.collect.probes.sources import Source
 from jtrace.errors import JtraceError
 from jtrace.kernel.libbpf import DEBUG_VARIABLE
+from jtrace.kernel.syscalls import memfd_create
 
 _TIME_LIMIT_S = 60
 _MAX_REPLY_BYTES = 1 << 17
@@ -29,9 +30,9 @@ class LoaderProcess:
         self._label = source.label
         self._socket, their_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         cleanup.enter_context(self._socket)
-        self._output = os.memfd_create("jtrace-probe-output")
+        self._output = memfd_create("jtrace-probe-output")
         cleanup.callback(os.close, self._output)
-        with their_end, open(os.memfd_create("jtrace-probe"), "w+") as request:
+        with their_end, open(memfd_create("jtrace-probe"), "w+") as request:
             json.dump({"source": source, "bcc": bcc_folder, "maps": map_fds}, request)
             request.seek(0)
             self._process = subprocess.Popen(

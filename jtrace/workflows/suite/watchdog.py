@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-from jtrace.kernel.syscalls import checked, libc
+from jtrace.kernel.syscalls import checked, libc, pidfd_open, pidfd_send_signal
 
 _PR_SET_CHILD_SUBREAPER = 36
 _KEPT_OUTPUT_BYTES = 2000
@@ -47,7 +47,7 @@ class Watchdog:
 
     def start(self, pid: int) -> None:
         if self._thread is None:
-            self._thread = threading.Thread(target=self._watch, args=(os.pidfd_open(pid),))
+            self._thread = threading.Thread(target=self._watch, args=(pidfd_open(pid),))
             self._thread.daemon = True
             self._thread.start()
 
@@ -72,7 +72,7 @@ class Watchdog:
             self.has_timed_out = time.monotonic() >= deadline
             if self.has_timed_out or self._cancel_fd in ready:
                 with suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                    pidfd_send_signal(pidfd, signal.SIGKILL)
                 return
 
     def join(self) -> None:
