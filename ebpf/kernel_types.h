@@ -29,16 +29,11 @@ struct ns_common { unsigned int inum; };
 struct net { struct ns_common ns; };
 struct nsproxy { struct net *net_ns; };
 
-struct inode { unsigned long i_ino; };
-struct file { struct inode *f_inode; };
-struct linux_binprm { const char *filename; };
-
 struct percpu_counter { s64 count; };
 struct mm_struct {
 	unsigned long hiwater_rss;
 	unsigned long exec_vm;
 	struct percpu_counter rss_stat[4];
-	struct file *exe_file;
 };
 /* Before Linux 6.2, "mm: convert mm's rss stats into percpu_counter". */
 struct mm_rss_stat { s64 count[4]; };

@@ -224,28 +224,6 @@ int on_fork(u64 *args)
 	return 0;
 }
 
-/* The path lets user space find markers in a program that is gone before it looks. */
-INLINE void announce_exec(struct task_state *known, struct task_struct *task, struct linux_binprm *exec)
-{
-	known->exec_pages = 0;
-	if (!known->key.pid) /* outside the tracer's PID namespace, so its files are not ours to probe */
-		return;
-
-	struct code_event *event = bpf_ringbuf_reserve(&code_events, sizeof(*event), 0);
-	if (!event)
-		return;
-	struct mm_struct *mm = PEEK(task->mm);
-	struct file *program = PEEK(mm->exe_file);
-	struct inode *inode = PEEK(program->f_inode);
-
-	event->kind = EVENT_EXEC;
-	event->pid = known->key.pid;
-	event->parent_pid = visible_pid(untracked(task->real_parent));
-	event->inode = PEEK(inode->i_ino);
-	bpf_probe_read_kernel_str(event->path, sizeof(event->path), exec->filename);
-	bpf_ringbuf_submit(event, 0);
-}
-
 SEC("tp_btf/sched_process_exec")
 int on_exec(u64 *args)
 {
@@ -272,7 +250,7 @@ int on_exec(u64 *args)
 	cpu->hiwater_pages = 0;
 	known->known_peak_pages = task->signal->maxrss;
 	if (known->in_target)
-		announce_exec(known, task, (void *)args[2]);
+		announce_exec(known);
 	end_writing(known, cpu);
 	return 0;
 }

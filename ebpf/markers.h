@@ -247,10 +247,8 @@ INLINE int on_marker(void *registers, const int may_sleep)
 	if (!known || !cpu || !marker)
 		return 0;
 	/* A task that has just moved may have joined the target; the charge finds out. */
-	if (!known->in_target && (u64)task->cgroups == known->css_set) {
-		ATOMIC_ADD(state.foreign_marks, 1);
+	if (!known->in_target && (u64)task->cgroups == known->css_set)
 		return 0;
-	}
 	if (marker->action >= BEGIN_ZONE)
 		on_zone_marker(registers, marker, known, task, cpu, may_sleep);
 	else if (marker->action == NOTICE)

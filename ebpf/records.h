@@ -104,7 +104,6 @@ enum shared_account { ACCOUNT_OTHERS, ACCOUNT_SPILL, SHARED_ACCOUNTS };
 struct ledger_state {
 	u64 accounts_opened[2]; /* in each half, ever */
 	u64 lost[LOSS_KINDS];
-	u64 foreign_marks;
 	u64 timelines_created;
 	u64 edges_published;
 	u64 started_ns;
@@ -168,7 +167,7 @@ struct timeline {
 	struct edge edges[TIMELINE_EDGES];
 };
 
-enum event_kind { EVENT_SPAN, EVENT_CGROUP_REMOVED, EVENT_CODE_MAPPED, EVENT_EXEC };
+enum event_kind { EVENT_SPAN, EVENT_CGROUP_REMOVED, EVENT_CODE_CHANGED, EVENT_FORKED };
 
 struct span_event {
 	u64 kind;
@@ -194,9 +193,8 @@ struct network_event {
 struct code_event {
 	u64 kind;
 	u32 pid;
-	u32 parent_pid;
-	u64 inode; /* this and the path are sent for EVENT_EXEC only */
-	char path[PATH_BYTES];
+	u32 parent_pid; /* for EVENT_FORKED */
+	u64 process;
 };
 
 /* Where a marker's argument is. */

@@ -62,8 +62,8 @@ class SharedAccount(IntEnum):
 class EventKind(IntEnum):
     EVENT_SPAN = 0
     EVENT_CGROUP_REMOVED = 1
-    EVENT_CODE_MAPPED = 2
-    EVENT_EXEC = 3
+    EVENT_CODE_CHANGED = 2
+    EVENT_FORKED = 3
 
 
 class ArgumentKind(IntEnum):
@@ -156,7 +156,6 @@ class LedgerState(Structure):
     _fields_ = (
         ("accounts_opened", c_uint64 * 2),
         ("lost", c_uint64 * len(Loss)),
-        ("foreign_marks", c_uint64),
         ("timelines_created", c_uint64),
         ("edges_published", c_uint64),
         ("started_ns", c_uint64),
@@ -251,8 +250,7 @@ class CodeEvent(Structure):
         ("kind", c_uint64),
         ("pid", c_uint32),
         ("parent_pid", c_uint32),
-        ("inode", c_uint64),
-        ("path", c_char * PATH_BYTES),
+        ("process", c_uint64),
     )
 
 

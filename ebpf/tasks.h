@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cgroups.h"
+#include "code_events.h"
 #include "siblings.h"
 #include "timelines.h"
 
@@ -57,15 +58,7 @@ INLINE void observe_memory(struct task_state *known, struct task_struct *task)
 	if (!mm)
 		return;
 	known->rss_pages = resident_pages(task, mm);
-
-	/* New code may hold markers. If the ring is full, the next charge tries again. */
-	u64 exec_pages = mm->exec_vm;
-	if (known->key.pid && exec_pages != known->exec_pages) {
-		u64 event[2] = { EVENT_CODE_MAPPED, known->key.pid };
-
-		if (!bpf_ringbuf_output(&code_events, event, sizeof(event), 0))
-			known->exec_pages = exec_pages;
-	}
+	observe_code(known, mm);
 }
 
 /* Memory that came and went between two charges shows only in the kernel's high-water marks. */
@@ -136,7 +129,6 @@ INLINE void inherit(struct task_state *parent, struct task_struct *child_task)
 	child->key.occurrence_ns = parent->key.occurrence_ns;
 	child->key.cgroup = parent->key.cgroup;
 	child->may_have_missed_begins = parent->may_have_missed_begins || parent->key.zone;
-	child->exec_pages = parent->exec_pages;
 	child->timelines_seen = parent->timelines_seen;
 	child->edges_seen = parent->edges_seen;
 	if (parent->timeline)
@@ -147,6 +139,7 @@ INLINE void inherit(struct task_state *parent, struct task_struct *child_task)
 	}
 	if (child->in_target)
 		observe_network(child, child_task);
+	announce_fork(parent, child);
 	child->ready = 1;
 }
 

@@ -33,9 +33,30 @@ class Mapping(NamedTuple):
         return address if self.start <= address < self.end else None
 
 
+def _has_memory(thread: int) -> bool:
+    try:
+        os.readlink(f"/proc/{thread}/exe")
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
+def live_thread(pid: int) -> int:
+    """The id of a thread that has the process's memory. The main thread may have ended."""
+    if _has_memory(pid):
+        return pid
+    alive = (thread for thread in thread_ids(pid) if _has_memory(thread))
+    return next(alive, pid)
+
+
+def process_folder(pid: int) -> str:
+    """The folder in /proc that shows the process's memory, files and namespaces."""
+    return f"/proc/{live_thread(pid)}"
+
+
 def mappings(pid: int) -> Iterator[Mapping]:
     """Those of files."""
-    with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as lines:
+    with suppress(OSError), open(f"{process_folder(pid)}/maps", "rb") as lines:
         for line in islice(lines, _MAX_MAPPINGS):
             addresses, permissions, offset, device, inode = line.split(maxsplit=5)[:5]
             if inode != b"0":
@@ -46,14 +67,15 @@ def mappings(pid: int) -> Iterator[Mapping]:
 
 def mapped_code(pid: int) -> Iterator[tuple[CodeFile, str]]:
     """With a path that reaches each file in any mount namespace, and even once it is deleted."""
+    folder = process_folder(pid)
     try:
-        with open(f"/proc/{pid}/maps", "rb", buffering=0) as file:
+        with open(f"{folder}/maps", "rb", buffering=0) as file:
             text = file.read()
-        root = os.stat(f"/proc/{pid}/root")[1:3]
+        root = os.stat(f"{folder}/root")[1:3]
     except OSError:
         return
     for start, end, device, inode, path in _CODE_MAPPING.findall(text):
-        link = f"/proc/{pid}/map_files/{int(start, 16):x}-{int(end, 16):x}"
+        link = f"{folder}/map_files/{int(start, 16):x}-{int(end, 16):x}"
         yield CodeFile(int(inode), device, path, (root[0], root[1])), link
 
 

@@ -15,7 +15,7 @@ from jtrace.collect.bpf.names import PhaseNames
 from jtrace.collect.bpf.network_traffic import NetworkTraffic
 from jtrace.collect.bpf.phase_spans import PhaseSpans
 from jtrace.collect.bpf.plan import LedgerPlan
-from jtrace.collect.bpf.raw_accounts import AccountReader, processes_by_pid
+from jtrace.collect.bpf.raw_accounts import AccountReader
 from jtrace.collect.bpf.zones import ZoneCollector
 from jtrace.collect.opened_threads import OpenedThreads
 from jtrace.collect.unavailable import with_unavailable
@@ -29,12 +29,6 @@ from jtrace.target.protocol import Target
 from jtrace.target.user import invoking_user
 
 _LOSS_NAMES = [loss.name.removeprefix("LOST_").lower() for loss in Loss]
-# Looking through thousands of processes for markers must not hold up a view's first frame.
-_WATCHED_DELAY_S = 0.8
-_FOREIGN_NOTE = (
-    "Processes outside the target also ran the probed markers. They are not counted, but each "
-    "marker cost them a trap of about 1 to 2 microseconds."
-)
 _NO_TURNS_NOTE = (
     "This kernel does not tell BPF when counters share the PMU, so they take no turns: those that "
     "do not fit on it are unknown."
@@ -45,14 +39,6 @@ _HOTPLUG_NOTE = (
 )
 
 
-def _first_files(settings: Settings, target: Target) -> list[str]:
-    """Probed before a command starts, so that an unsafe zone is refused in time."""
-    if not target.program:
-        return []
-    libraries = (zone.library or "" for zone in settings.function_zones)
-    return [target.program, *(library for library in libraries if "/" in library)]
-
-
 class BpfCollector:
     """Live once constructed. Its first window holds what happened while it started."""
 
@@ -60,7 +46,6 @@ class BpfCollector:
         self._features, self._choice, self._zone_mode = plan.features, plan.events, plan.zone_mode
         self._counter_names = tuple(event.name for event in self._choice.counted)
         self._ledger = plan.ledger
-        self._scope = target.scope
         self._uses_perf_events = bool(self._choice.counted or settings.stacks)
         self._state_so_far = records.LedgerState()
         self._notes: deque[str] = deque(self._choice.notes, maxlen=1000)
@@ -122,12 +107,13 @@ class BpfCollector:
     ) -> None:
         self._watcher = MarkerWatcher(
             self._linker,
-            self._ledger.object.map("code_events"),
+            self._ledger,
+            self._phase_names,
             given_zones,
-            target.hold,
-            _first_files(settings, target),
+            settings,
+            target,
             zones=self._zone_mode,
-            delay_s=_WATCHED_DELAY_S if settings.is_watched and target.scope.kind == "all" else 0,
+            start_ns=self._start_ns,
         )
         cleanup.callback(self._watcher.close)
         if given_zones.refusals:
@@ -138,9 +124,6 @@ class BpfCollector:
 
             self._tokens = TokenInjector(self._ledger, self._phase_names, target.tokens)
             cleanup.callback(self._tokens.close)
-        census = () if target.scope.kind == "launched" else self._census
-        self._first_process_by_pid = processes_by_pid(census)
-        self._inject_phases_under_way()
 
     def _start_sampling(self, options: StackOptions | None, cleanup: ExitStack) -> None:
         self._stacks = None
@@ -163,19 +146,6 @@ class BpfCollector:
             counted_events=self._counter_names,
         )
         return self._stacks.describe(setup) if self._stacks else setup
-
-    def _inject_phases_under_way(self) -> None:
-        """Acts once, when the first markers are live."""
-        if not (self._first_process_by_pid and self._watcher.is_live):
-            return
-        first, self._first_process_by_pid = self._first_process_by_pid, {}
-        if found := {pid: first[pid] for pid in self._watcher.pids_with_records if pid in first}:
-            from jtrace.collect.bpf.injected_phases import inject_phases_under_way
-
-            offsets = self._watcher.phase_record_offsets
-            self._notes += inject_phases_under_way(
-                self._ledger, self._phase_names, found, offsets, self._scope.pid, self._start_ns
-            )
 
     def set_focus(self, focus: Focus) -> None:
         """From the next window on."""
@@ -206,7 +176,6 @@ class BpfCollector:
     def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
         if self._tokens and is_last:
             self._notes += self._tokens.finish(end_ns)
-        self._inject_phases_under_way()
         self._apply_focus()
         if self._cpus.follow_hotplug() and self._uses_perf_events:
             self._notes.append(_HOTPLUG_NOTE)
@@ -229,8 +198,6 @@ class BpfCollector:
         if self._tokens:
             lost |= self._tokens.take_losses()
         self._notes += self._watcher.take_notes(is_last=is_last)
-        if state.foreign_marks != earlier.foreign_marks:
-            self._notes.append(_FOREIGN_NOTE)
 
         start_ns, self._start_ns, self._state_so_far = self._start_ns, end_ns, state
         window = Window(

@@ -1,11 +1,13 @@
 """The phases that processes are in when a trace begins, from the record that jtrace.h keeps."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
+from jtrace.collect.bpf.ledger import Ledger
 from jtrace.collect.bpf.marker_sites import PHASE_RECORD
-from jtrace.collect.bpf.names import read_memory
-from jtrace.ebpf.records import NAME_BYTES
+from jtrace.collect.bpf.names import PhaseNames, read_memory
+from jtrace.ebpf.records import NAME_BYTES, Injection, ReservedPhase
 from jtrace.kernel.processes import mappings
 from jtrace.kernel.task_usage import read_stat
 
@@ -57,3 +59,28 @@ def phases_under_way(
         for pid, phase in found.items()
         if not (phase.is_inherited and marking.intersection(_ancestors(pid)))
     }
+
+
+def inject_phases_under_way(
+    ledger: Ledger,
+    names: PhaseNames,
+    process_by_pid: Mapping[int, int],
+    record_offsets: Mapping[int, int],
+    root_pid: int,
+    start_ns: int,
+) -> Iterator[str]:
+    """Yields notes. The probes are live by now, and a marker that they have seen wins."""
+    read = partial(read_current_phase, offsets_by_inode=record_offsets)
+    for pid, found in phases_under_way(process_by_pid, read).items():
+        if found.is_in_doubt:
+            yield f"The phase that PID {pid} was in is (unknown): its libraries disagree on it."
+            phase: int = ReservedPhase.PHASE_UNKNOWN
+        elif found.name is not None:
+            phase = names.id_for(found.name)
+        elif pid == root_pid:
+            phase = ReservedPhase.PHASE_START
+        else:
+            continue
+        ledger.inject_phase(Injection.INJECT_FOUND, process_by_pid[pid], phase, start_ns)
+        if read(pid) is None:  # it has exited, perhaps before there was a phase to end
+            ledger.inject_phase(Injection.INJECT_END, process_by_pid[pid], 0, start_ns)

@@ -1,14 +1,11 @@
-"""Phases that user space learns of and tells the ledger: tokens, and those found under way."""
+"""Telling the ledger of the phases that a command prints as tokens."""
 
 import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 
-from jtrace.collect.bpf.current_phases import phases_under_way, read_current_phase
 from jtrace.collect.bpf.ledger import Ledger
 from jtrace.collect.bpf.names import PhaseNames
 from jtrace.ebpf.records import Injection, ReservedPhase
@@ -17,31 +14,6 @@ from jtrace.target.token_relay import URGENT_NICENESS, TokenRelay
 _LAUNCHED_COMMAND = 0
 _LAST_TOKENS_WAIT_S = 2.0
 _LATE_TOKEN_NS = 100_000_000
-
-
-def inject_phases_under_way(
-    ledger: Ledger,
-    names: PhaseNames,
-    process_by_pid: Mapping[int, int],
-    record_offsets: Mapping[int, int],
-    root_pid: int,
-    start_ns: int,
-) -> Iterator[str]:
-    """Yields notes. The probes are live by now, and a marker that they have seen wins."""
-    read = partial(read_current_phase, offsets_by_inode=record_offsets)
-    for pid, found in phases_under_way(process_by_pid, read).items():
-        if found.is_in_doubt:
-            yield f"The phase that PID {pid} was in is (unknown): its libraries disagree on it."
-            phase: int = ReservedPhase.PHASE_UNKNOWN
-        elif found.name is not None:
-            phase = names.id_for(found.name)
-        elif pid == root_pid:
-            phase = ReservedPhase.PHASE_START
-        else:
-            continue
-        ledger.inject_phase(Injection.INJECT_FOUND, process_by_pid[pid], phase, start_ns)
-        if read(pid) is None:  # it has exited, perhaps before there was a phase to end
-            ledger.inject_phase(Injection.INJECT_END, process_by_pid[pid], 0, start_ns)
 
 
 class TokenInjector:

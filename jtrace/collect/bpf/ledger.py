@@ -90,6 +90,7 @@ class Ledger:
         self.amounts_bytes = first_total - records.Account.peak_rss_pages.offset + 8 * totals
         self._account = struct.Struct(f"{records.COMM_BYTES}s3Q{self.amounts_bytes}s")
         self._totals = struct.Struct(f"{first_total}x{totals}Q")
+        self._injecting = threading.Lock()
         self._closing_half = 0
         self._accounts_drained = [0, 0]
         self.opened_process, self.zones_for = 0, records.EVERY_PROCESS
@@ -150,9 +151,9 @@ class Ledger:
                 self.object.program(name).expect_attach_type(ATTACH_UPROBE_MULTI)
 
     def inject_phase(self, kind: records.Injection, process: int, phase: int, time_ns: int) -> None:
-        """For one thread at a time."""
         request = records.PhaseRequest(kind, process, phase, time_ns)
-        run_program(self.object.program("on_injected_phase").fd, bytes(request))
+        with self._injecting:  # the kernel has one stand-in
+            run_program(self.object.program("on_injected_phase").fd, bytes(request))
 
     def start_counting(self, cpu: int, life: int) -> bool:
         """Drops what the CPU's counters have counted so far. False if it is offline."""

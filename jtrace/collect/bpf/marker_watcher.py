@@ -1,28 +1,29 @@
 """A thread that finds markers in the code that the target loads, and gets probes onto them."""
 
-import ctypes
 import os
 import select
 import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 
+from jtrace.collect.bpf.current_phases import inject_phases_under_way
 from jtrace.collect.bpf.given_zones import GivenZones
+from jtrace.collect.bpf.ledger import Ledger
 from jtrace.collect.bpf.marker_links import MarkerLinker
+from jtrace.collect.bpf.names import PhaseNames
 from jtrace.collect.bpf.probed_files import FileId, ProbedFiles, file_id
 from jtrace.ebpf.records import CodeEvent, EventKind
-from jtrace.kernel.bpf_syscall import Map
 from jtrace.kernel.leases import LEASE_SIGNAL
 from jtrace.kernel.libbpf import RingBuffer
 from jtrace.kernel.own_process import CAP_SYS_PTRACE, has_capability
 from jtrace.kernel.path_handles import Handle
 from jtrace.kernel.processes import CodeFile, mapped_code
 from jtrace.kernel.signals import SignalFile
-from jtrace.model.settings import ZoneMode
-from jtrace.target.hold import HOLD_LIMIT_S, Hold
+from jtrace.model.settings import Settings, ZoneMode
+from jtrace.target.hold import HOLD_LIMIT_S
+from jtrace.target.protocol import Target
 
 # After a look at new code, the next waits this long, so that a storm of execs stays cheap.
 _REST_S = 0.02
@@ -42,12 +43,12 @@ def _seen_by(process: int | str, path: bytes) -> Handle | None:
     return handle and handle.inside(os.path.join(b"/", folder.removeprefix(root), path))
 
 
-def _guesses_at_program(event: CodeEvent) -> Iterator[Handle | None]:
-    """From the best down. The event's inode number tells which is right."""
-    yield Handle.of(f"/proc/{event.pid}/exe")
-    yield _seen_by(event.parent_pid, event.path)
-    if not os.path.exists(f"/proc/{event.parent_pid}/root"):
-        yield _seen_by("self", event.path)
+def _first_files(settings: Settings, target: Target) -> list[str]:
+    """Probed before a command starts, so that an unsafe zone is refused in time."""
+    if not target.program:
+        return []
+    libraries = (zone.library or "" for zone in settings.function_zones)
+    return [target.program, *(library for library in libraries if "/" in library)]
 
 
 class MarkerWatcher:
@@ -59,20 +60,22 @@ class MarkerWatcher:
     def __init__(
         self,
         linker: MarkerLinker,
-        code_events: Map,
+        ledger: Ledger,
+        names: PhaseNames,
         given_zones: GivenZones,
-        hold: Hold | None,
-        first_files: Sequence[str],
+        settings: Settings,
+        target: Target,
         *,
         zones: ZoneMode,
-        delay_s: float = 0,
+        start_ns: int,
     ) -> None:
-        self._hold = hold
-        self._first_files = first_files
+        self._hold = hold = target.hold
+        self._first_files = _first_files(settings, target)
         self._given_zones = given_zones
-        self.phase_record_offsets: dict[int, int] = {}
-        self.pids_with_records: set[int] = set()
-        """Both are of the files that were loaded at the start."""
+        self._ledger, self._names, self._scope = ledger, names, target.scope
+        self._start_ns = start_ns
+        self._process_by_pid: dict[int, int] = {}
+        delay_s = 0.8 if settings.is_watched and target.scope.kind == "all" else 0
         self._delay_s = delay_s
         self._zones_pid: int | None = None
         self._demand_fd = os.eventfd(0)
@@ -80,7 +83,7 @@ class MarkerWatcher:
         if not (hold or has_capability(CAP_SYS_PTRACE)):
             self._notes.append(_OWN_PROGRAMS_NOTE)
         self._files = ProbedFiles(linker, given_zones, self._notes.append, zones=zones)
-        self._code_events = RingBuffer(code_events)
+        self._code_events = RingBuffer(ledger.object.map("code_events"))
         self._late: dict[FileId, tuple[str, float]] = {}
         self._late_lock = threading.Lock()
         self._stop_fd = os.eventfd(0)
@@ -106,10 +109,16 @@ class MarkerWatcher:
         if poller.poll(1000 * self._delay_s):
             return
         pids_by_file = self._probe_new_code()
-        self.phase_record_offsets = offsets = self._files.phase_record_offsets()
-        self.pids_with_records = {
-            pid for file, pids in pids_by_file.items() if file.inode in offsets for pid in pids
+        offsets = self._files.phase_record_offsets()
+        found = {
+            pid: self._process_by_pid[pid]
+            for file, pids in pids_by_file.items()
+            if file.inode in offsets and self._scope.kind != "launched"
+            for pid in pids
         }
+        self._notes += inject_phases_under_way(
+            self._ledger, self._names, found, offsets, self._scope.pid, self._start_ns
+        )
 
     def _run(self) -> None:
         try:
@@ -172,13 +181,11 @@ class MarkerWatcher:
         """Returns the files that it came across, with the PIDs that have them loaded."""
         pids = set()
         for record in self._code_events.take():
-            event = CodeEvent.from_buffer_copy(record.ljust(ctypes.sizeof(CodeEvent), b"\0"))
-            if event.kind == EventKind.EVENT_EXEC:
-                for handle in _guesses_at_program(event):
-                    if self._probe_handle(handle, event.inode):
-                        break
-            else:
+            event = CodeEvent.from_buffer_copy(record)
+            if event.kind == EventKind.EVENT_CODE_CHANGED:
                 pids.add(event.pid)
+                if not self.is_live:
+                    self._process_by_pid[event.pid] = event.process
         pids_by_file: dict[CodeFile, list[int]] = {}
         for pid in pids:
             for file, path in mapped_code(pid):

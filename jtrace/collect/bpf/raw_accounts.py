@@ -26,12 +26,6 @@ _KEY_FIELDS = struct.Struct("QQQQQIIQ")
 _KEY, _NAME, _NAMED_NS, _EXITED, _PARENT, _AMOUNTS = range(6)
 
 
-def processes_by_pid(raw: Iterable[RawAccount]) -> dict[int, int]:
-    """The ledger's id for each PID."""
-    keys = (_KEY_FIELDS.unpack(key) for key, *_ in raw)
-    return {pid: process for process, *_, pid, _, _ in keys if pid}
-
-
 class AccountReader:
     def __init__(
         self,
