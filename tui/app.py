@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import ClassVar
 
+from textual import events
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.message import Message
@@ -20,10 +21,14 @@ from jtrace.tui.bars import Place, key_bar, note_line, position_bar
 from jtrace.tui.drawing import text
 from jtrace.tui.header import position_s
 from jtrace.tui.screens import MainScreen, ProcessScreen, ViewScreen
+from jtrace.tui.terminal import Output, TerminalDriver
+from jtrace.tui.widgets.prompt import Prompt
 from jtrace.tui.widgets.table_view import TableView
 
 _INTERVALS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 300)
 _REMARK_S = 8
+_REDRAW_S = 0.05
+_FILTER_KEYS = ("/", "\\")
 _SEEK_SHARE = 0.05
 _ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
 
@@ -39,6 +44,8 @@ class FeedEnded(Message):
 
 
 class TopApp(App[None]):
+    """The views of one feed. `output` leads to the terminal, unless the app runs headless."""
+
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
@@ -60,8 +67,10 @@ class TopApp(App[None]):
         Binding("s", "seek"),
     ]
 
-    def __init__(self, feed: Feed) -> None:
-        super().__init__(ansi_color=True)
+    def __init__(self, feed: Feed, output: Output | None = None) -> None:
+        super().__init__(TerminalDriver.writing_to(output) if output else None, ansi_color=True)
+        self._output = output
+        self._is_redraw_due = False
         self.theme = "ansi-dark"  # it sets no colour of its own
         self.failure: Exception | None = None
         self.snapshot = Snapshot(None, Controls())
@@ -101,10 +110,46 @@ class TopApp(App[None]):
         else:
             self.draw()
 
+    async def on_event(self, event: events.Event) -> None:
+        """Acts on each key before it takes the next, which may be meant for a prompt that it opens.
+
+        Textual would queue a whole burst of keys at the widget that had the focus as it began.
+        """
+        if isinstance(event, events.Key):
+            self.app_focus = True
+            await self._press(event)
+        elif isinstance(event, events.Paste):
+            await self._paste(event.text)
+        else:
+            await super().on_event(event)
+
+    async def _press(self, key: events.Key) -> None:
+        if isinstance(self.screen, Prompt) and key.is_printable:
+            self.screen.insert(key.character or "")
+        elif active := self.active_bindings.get(key.key):
+            await self.run_action(active.binding.action, active.node)
+
+    async def _paste(self, pasted: str) -> None:
+        """Pasted text is never taken for commands, except that it may begin a filter."""
+        if self.screen is self.view and pasted.startswith(_FILTER_KEYS):
+            await self.action_filter()
+            pasted = pasted[1:]
+        if isinstance(self.screen, Prompt):
+            self.screen.insert(next(iter(pasted.splitlines()), ""))
+
+    def _redraw(self) -> None:
+        self._is_redraw_due = False
+        self.draw()
+
     def draw(self) -> None:
         view, snapshot, columns = self.view, self.snapshot, self.size.width
         view.snapshot = snapshot
         if not view.is_mounted:
+            return
+        if self._output and self._output.is_behind:  # a slow terminal skips frames
+            if not self._is_redraw_due:
+                self._is_redraw_due = True
+                self.set_timer(_REDRAW_S, self._redraw)
             return
         view.draw()
         remark = [self._remark._replace(text=shorten(self._remark.text, columns))]
@@ -126,16 +171,16 @@ class TopApp(App[None]):
         self._remark_until = time.monotonic() + _REMARK_S * (1 + 3 * is_failure)
         self.draw()
 
-    def _ask(
+    async def _ask(
         self,
         label: str,
         value: str,
         on_answer: Callable[[str | None], None],
         on_change: Callable[[str], None] | None = None,
     ) -> None:
-        from jtrace.tui.widgets.prompt import Prompt
-
-        self.push_screen(Prompt(label, value, on_change), on_answer)
+        prompt = Prompt(label, value, on_change)
+        await self.push_screen(prompt, on_answer)
+        prompt.focus_input()
 
     def _expect(self, **changes: object) -> None:
         """So that a second key acts on what the first asked for."""
@@ -173,14 +218,14 @@ class TopApp(App[None]):
             await self.pop_screen()
         self.draw()
 
-    def action_filter(self) -> None:
+    async def action_filter(self) -> None:
         table = self.view.table
 
         def apply(wanted: str | None) -> None:
             table.set_filter(wanted or "")
             self.draw()
 
-        self._ask("Filter:", table.filter, apply, apply)
+        await self._ask("Filter:", table.filter, apply, apply)
 
     def action_pause(self) -> None:
         self._expect(is_paused=not self.snapshot.controls.is_paused)
@@ -193,7 +238,7 @@ class TopApp(App[None]):
             self._expect(interval_s=beyond[0])
             self._feed.set_interval(beyond[0])
 
-    def action_record(self) -> None:
+    async def action_record(self) -> None:
         def start(path: str | None) -> None:
             if path:
                 self._feed.record(path)
@@ -201,7 +246,7 @@ class TopApp(App[None]):
         if self.snapshot.controls.recording:
             self._feed.record(None)
         else:
-            self._ask("Record to:", time.strftime("top-%Y%m%d-%H%M%S.jtrace"), start)
+            await self._ask("Record to:", time.strftime("top-%Y%m%d-%H%M%S.jtrace"), start)
 
     def action_all_zones(self) -> None:
         if (mode := self._source.setup.zones) == "on demand":
@@ -219,7 +264,7 @@ class TopApp(App[None]):
         )
         self._feed.seek(position_s(self.snapshot) + direction * skip_s)
 
-    def action_seek(self) -> None:
+    async def action_seek(self) -> None:
         def seek(answer: str | None) -> None:
             if answer and re.fullmatch(r"(\d{1,9}:){0,2}\d{1,9}(\.\d*)?", answer.strip()):
                 parts = map(float, reversed(answer.split(":")))
@@ -227,20 +272,25 @@ class TopApp(App[None]):
             elif answer:
                 self._say(f"{answer!r} is not a time such as 90, 1:30 or 2:01:30.", is_failure=True)
 
-        self._ask("Seek to [[H:]M:]S:", "", seek)
+        await self._ask("Seek to [[H:]M:]S:", "", seek)
 
 
-async def _run_until_signalled(app: TopApp) -> None:
+async def _run_until_signalled(app: TopApp, on_signal: Callable[[int], None]) -> None:
+    def end(number: int) -> None:
+        on_signal(number)
+        app.exit()
+
     for number in _ENDING_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, app.exit)
+        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, end, number)
     await app.run_async()
 
 
-def show_top(feed: Feed) -> None:
-    app = TopApp(feed)
+def show_top(feed: Feed, output: Output, on_signal: Callable[[int], None]) -> None:
+    """Shows the views until they end. `on_signal` learns of a signal that ended them."""
+    app = TopApp(feed, output)
     try:
-        asyncio.run(_run_until_signalled(app))
+        asyncio.run(_run_until_signalled(app, on_signal))
     finally:
         app.stop_feed()
     if app.failure:

@@ -85,8 +85,7 @@ class ViewScreen(Screen[None]):
 
 class MainScreen(ViewScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
-        # With priority, a key typed right after one of these reaches the new view.
-        *(Binding(str(n), f"show_view({n - 1})", priority=True) for n in range(1, 10)),
+        *(Binding(str(n), f"show_view({n - 1})") for n in range(1, 10)),
         Binding("t,f5", "arrange('tree')"),
         Binding("g", "arrange('by name')"),
     ]

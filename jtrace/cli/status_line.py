@@ -1,10 +1,12 @@
 """One line on a terminal that shows a trace to be alive."""
 
 import sys
+from contextlib import closing, suppress
 
-from jtrace.cli.output import CLEAR_LINE, say, terminal_columns
+from jtrace.cli.output import CLEAR_LINE, terminal_columns
 from jtrace.export import units
 from jtrace.export.cells import shorten
+from jtrace.kernel.outlets import Outlet
 from jtrace.model.rollup import Rollup
 from jtrace.model.settings import Setup
 from jtrace.model.step import Step
@@ -15,12 +17,12 @@ _REFRESH_NS = 200_000_000
 class StatusLine:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._is_terminal = bool(sys.stderr and sys.stderr.isatty())
+        self._terminal = Outlet(sys.stderr.fileno()) if sys.stderr and sys.stderr.isatty() else None
         self._recent = Rollup(setup)
         self._recent_ns = self._elapsed_ns = 0
 
     def add(self, step: Step) -> None:
-        if not self._is_terminal:
+        if not self._terminal:
             return
         window = step.window
         self._recent.add(step)
@@ -41,8 +43,13 @@ class StatusLine:
         current = [span for span in window.spans if span.end_ns > window.end_ns]
         latest = max(current, key=lambda span: span.begin_ns, default=None)
         parts.append(f"phase {latest.phase if latest else self._setup.initial_phase}")
-        say(CLEAR_LINE + shorten("   ".join(parts), terminal_columns(sys.stderr) - 1))
+        line = CLEAR_LINE + shorten("   ".join(parts), terminal_columns(sys.stderr) - 1)
+        with suppress(OSError):  # a stalled terminal misses lines, so that the trace goes on
+            is_behind = self._terminal.is_behind
+            self._terminal.send(b"" if is_behind else line.encode(sys.stderr.encoding, "replace"))
 
     def close(self) -> None:
-        if self._is_terminal:
-            say(CLEAR_LINE)
+        if self._terminal:
+            with closing(self._terminal), suppress(OSError):
+                self._terminal.send(CLEAR_LINE.encode())
+                self._terminal.drain()

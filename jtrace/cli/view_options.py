@@ -2,9 +2,12 @@
 
 import argparse
 import os
+import signal
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from jtrace.errors import JtraceError
+from jtrace.kernel.outlets import Outlet, note_termination
 
 if TYPE_CHECKING:
     from jtrace.model.watch.feed import Feed
@@ -20,7 +23,17 @@ def require_terminal(what: str, remedy: str) -> None:
         raise JtraceError(f"{what} needs a terminal", f"for reports without one, use: {remedy}")
 
 
+def _note_signal(number: int) -> None:
+    if number == signal.SIGTERM:
+        note_termination()
+
+
 def show_view(feed: "Feed") -> None:
     from jtrace.tui.app import show_top
 
-    show_top(feed)
+    with closing(Outlet(2)) as terminal:
+        try:
+            show_top(feed, terminal, _note_signal)
+        finally:
+            with suppress(OSError):  # it has closed, or stalled past SIGTERM
+                terminal.drain()

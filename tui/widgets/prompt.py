@@ -13,9 +13,12 @@ _MAX_CHARACTERS = 1000
 
 
 class Prompt(ModalScreen[str | None]):
-    """Gives None if it is left with Escape."""
+    """A question and its answer, which is None if it is left with Escape."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "leave"),
+        Binding("enter", "submit", priority=True),
+    ]
 
     def __init__(
         self, label: str, value: str, on_change: Callable[[str], None] | None = None
@@ -23,18 +26,26 @@ class Prompt(ModalScreen[str | None]):
         super().__init__()
         self._label = label
         self._on_change = on_change
-        self._input = Input(value, max_length=_MAX_CHARACTERS, compact=True)
+        self._input = Input(value, max_length=_MAX_CHARACTERS, compact=True, select_on_focus=False)
         self._input.cursor_blink = False
 
     def compose(self) -> ComposeResult:
         yield Horizontal(Label(f"{self._label} ", markup=False), self._input)
 
+    def focus_input(self) -> None:
+        """Makes it ready for keys, with the text that it began with selected."""
+        self.set_focus(self._input)
+        self._input.select_all()
+
+    def insert(self, text: str) -> None:
+        self._input.replace(text, *self._input.selection)
+
     def on_input_changed(self, change: Input.Changed) -> None:
-        if self._on_change:
+        if self._on_change and self.is_active:
             self._on_change(change.value)
 
-    def on_input_submitted(self, submitted: Input.Submitted) -> None:
-        self.dismiss(submitted.value)
+    def action_submit(self) -> None:
+        self.dismiss(self._input.value)
 
     def action_leave(self) -> None:
         self.dismiss(None)
