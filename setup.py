@@ -18,7 +18,10 @@ NO_UNWIND_TABLES = ["-fno-unwind-tables", "-fno-asynchronous-unwind-tables"]
 LIBRARY_FLAGS = ["-O2", "-g0", "-Wall", "-Werror", "-shared", "-fPIC", "-fvisibility=hidden"]
 NO_LIBC = ["-nostdlib", "-ffreestanding", "-fno-stack-protector", "-fno-sanitize=all"]
 FRAME_POINTERS = ["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"]
-PRELOADED_PARTS = [f"jtrace/markers/{name}.c" for name in ("hold", "channel", "ring_reader")]
+PRELOADED_PARTS = [
+    f"jtrace/markers/{name}.c"
+    for name in ("hold", "channel", "ring_reader", "proc", "sandbox", "symbols")
+]
 MACHINES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 

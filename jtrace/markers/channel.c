@@ -3,11 +3,16 @@
 #include "ring.h"
 
 #define MAX_RINGS 4
+#ifdef __x86_64__
+#define VDSO_CLOCK "__vdso_clock_gettime"
+#else
+#define VDSO_CLOCK "__kernel_clock_gettime"
+#endif
 #define RECORD_SECTION ".jtrace.phase"
 /* Until there is this much to read, the tracer is woken only for phases. */
 #define WAKING_BYTES (256 << 10)
-/* Reading the memory figures costs ten markers, so a storm of phases goes without. */
-#define MEMORY_GAP_NS 1000000
+/* Reading the process's status costs ten markers, so a storm of phases goes without. */
+#define STATUS_GAP_NS 1000000
 
 enum {
 	RUSAGE_CHILDREN = -1, RUSAGE_SELF, RUSAGE_THREAD,
@@ -25,7 +30,22 @@ extern IMPORT int __register_atfork(void (*)(void), void (*)(void), void (*)(voi
 static struct ring *rings[MAX_RINGS];
 static int is_in_use[MAX_RINGS];
 static const char *phase_found;
-static int may_sandbox_itself;
+static int (*vdso_clock)(int clock, long *time);
+
+static int is_heard(int slot)
+{
+	return is_in_use[slot] && rings[slot]->secret;
+}
+
+/* The vDSO's clock needs no system call, so it can be read before a filter has been looked for. */
+static u64 monotonic_ns(void)
+{
+	long time[2];
+
+	if (!vdso_clock || vdso_clock(CLOCK_MONOTONIC, time))
+		return clock_ns(CLOCK_MONOTONIC);
+	return time[0] * 1000000000 + time[1];
+}
 
 static void read_usage(long who, struct usage *usage)
 {
@@ -55,53 +75,6 @@ static u16 length(const char *text, u16 limit)
 	return size;
 }
 
-/* Only whole lines. */
-static void read_status(char *status, long room)
-{
-	long file = call(OPENAT, AT_FDCWD, (long)"/proc/self/status", O_CLOEXEC, 0, 0), size = 0;
-
-	if (file >= 0) {
-		size = call(PREAD, file, (long)status, room - 1, 0, 0);
-		call(CLOSE, file, 0, 0, 0, 0);
-	}
-	while (size > 0 && status[size - 1] != '\n')
-		size--;
-	status[size > 0 ? size : 0] = 0;
-}
-
-static u64 number_after(const char *text, const char *label, int label_bytes)
-{
-	for (; *text; text++) {
-		if (starts_with(text, label, label_bytes)) {
-			for (text += label_bytes; *text == ' ' || *text == '\t';)
-				text++;
-			return take_number(&text);
-		}
-	}
-	return 0;
-}
-
-/* The process's name cannot pass for a label, as a newline in it is escaped. */
-#define FIELD(status, label) number_after(status, "\n" label ":", sizeof(label) + 1)
-
-/* getrusage's peak will not do: it may be that of the program before the exec. */
-static void read_memory(u64 *rss_bytes, u64 *peak_bytes)
-{
-	char status[1536];
-
-	read_status(status, sizeof(status));
-	*peak_bytes = 1024 * FIELD(status, "VmHWM");
-	*rss_bytes = 1024 * FIELD(status, "VmRSS");
-}
-
-u64 seccomp_filters(void)
-{
-	char status[4096];
-
-	read_status(status, sizeof(status));
-	return FIELD(status, "Seccomp_filters");
-}
-
 static void append(struct ring *ring, enum kind kind, const char *name, const char *site, u64 token, u64 bytes)
 {
 	int is_zone = kind >= ZONE_BEGIN && kind <= NOTICE;
@@ -119,7 +92,7 @@ static void append(struct ring *ring, enum kind kind, const char *name, const ch
 		read_usage(is_zone ? RUSAGE_THREAD : RUSAGE_SELF, &own);
 	if (!is_zone)
 		read_usage(RUSAGE_CHILDREN, &reaped);
-	u64 time_ns = room ? clock_ns(CLOCK_MONOTONIC) : 0;
+	u64 time_ns = room ? monotonic_ns() : 0;
 	do {
 		position = LOAD(ring->head);
 		/* Below 0 if the tracer has moved on since, and then the swap fails. */
@@ -155,25 +128,62 @@ static void append(struct ring *ring, enum kind kind, const char *name, const ch
 	}
 }
 
-static void on_marker(int kind, const char *name, const char *site, u64 token, u64 bytes)
+/* The memory figures come from /proc: getrusage's peak may be that of the program before the exec. */
+static void tell(enum kind kind, const char *name, const struct process_status *status)
 {
-	static u64 memory_read_ns;
-
-	if (kind == EXITING || ((kind == PHASE || kind == PHASE_RESET) &&
-				clock_ns(CLOCK_MONOTONIC) - memory_read_ns > MEMORY_GAP_NS)) {
-		read_memory(&token, &bytes);
-		memory_read_ns = clock_ns(CLOCK_MONOTONIC);
-	}
 	for (int i = 0; i < MAX_RINGS; i++)
-		if (is_in_use[i] && rings[i]->secret)
-			append(rings[i], kind, name, site, token, bytes);
+		if (is_heard(i))
+			append(rings[i], kind, name, 0, status->rss_bytes, status->peak_bytes);
 }
 
-static void tell_of_process(enum kind kind)
+static int tell_of_phase(enum kind kind, const char *name)
 {
+	static u64 status_read_ns;
+	struct process_status status = {};
+
+	if (monotonic_ns() - status_read_ns > STATUS_GAP_NS) {
+		if (!check_status(&status))
+			return 0;
+		status_read_ns = monotonic_ns();
+	}
+	tell(kind, name, &status);
+	return 1;
+}
+
+static void on_marker(int kind, const char *name, const char *site, u64 token, u64 bytes)
+{
+	int is_told = begin_calls();
+
+	if (is_told) {
+		if (kind == PHASE || kind == PHASE_RESET)
+			is_told = tell_of_phase(kind, name);
+		else
+			for (int i = 0; i < MAX_RINGS; i++)
+				if (is_heard(i))
+					append(rings[i], kind, name, site, token, bytes);
+		end_calls();
+	}
+	if (!is_told)
+		count_unheard(SANDBOXED_MARKERS, 1);
+}
+
+void tell_of_process(enum kind kind)
+{
+	struct process_status status = {};
 	char name[16];
 
-	on_marker(kind, call(PRCTL, PR_GET_NAME, (long)name, 0, 0, 0) ? 0 : name, 0, 0, 0);
+	if (!is_listening() || !begin_calls())
+		return;
+	if (kind == FORKED || kind == EXECUTED || check_status(&status))
+		tell(kind, call(PRCTL, PR_GET_NAME, (long)name, 0, 0, 0) ? 0 : name, &status);
+	end_calls();
+}
+
+void count_unheard(enum unheard cause, long amount)
+{
+	for (int i = 0; i < MAX_RINGS; i++)
+		if (is_heard(i))
+			ADD(rings[i]->unheard[cause], amount);
 }
 
 int is_listening(void)
@@ -199,37 +209,11 @@ static int is_dynamic(int file, const struct elf_header *header, const struct el
 	return section->type == 6;
 }
 
-/* Installing a seccomp filter without privilege begins with that call. */
-static int imports_prctl(const struct link_map *object)
-{
-	enum { NAMES = 5, SYMBOLS = 6, HASH = 4, GNU_HASH = 0x6ffffef5 };
-	const struct { u32 name; u16 kind, section; u64 value, size; } *symbols = 0;
-	const char *names = 0;
-	u32 count = 0;
-
-	for (const u64 *entry = (u64 *)object->dynamic_section; entry && entry[0]; entry += 2) {
-		/* The loader relocates these, unless the section is read-only. */
-		void *address = (void *)(entry[1] + (entry[1] < object->address ? object->address : 0));
-
-		if (entry[0] == NAMES)
-			names = address;
-		else if (entry[0] == SYMBOLS)
-			symbols = address;
-		else if (entry[0] == GNU_HASH || (entry[0] == HASH && !count))
-			count = ((u32 *)address)[1]; /* the unhashed ones, which imports are, or all */
-	}
-	for (u32 i = 1; names && symbols && i < count; i++)
-		if (!symbols[i].section && starts_with(names + symbols[i].name, "prctl", sizeof("prctl")))
-			return 1;
-	return 0;
-}
-
 void connect_markers(const struct link_map *object, int file)
 {
 	u64 found = find_section(file, is_record);
 	struct phase_record *record = (void *)(object->address + found - 1);
 
-	may_sandbox_itself = may_sandbox_itself || imports_prctl(object);
 	/* The path may lead to another file by now, whose addresses would be wrong. */
 	if (!found || object->address + find_section(file, is_dynamic) - 1 != object->dynamic_section)
 		return;
@@ -257,11 +241,14 @@ static void leave(int slot)
 
 static void after_fork(void)
 {
+	struct process_status status;
+
+	if (!is_listening() || !check_status(&status))
+		return;
 	for (int i = 0; i < MAX_RINGS; i++)
 		if (is_in_use[i] && (!rings[i]->secret || is_stranger(rings[i])))
 			leave(i);
-	if (is_listening())
-		tell_of_process(FORKED);
+	tell_of_process(FORKED);
 }
 
 /* Returns the slot, or -1. After the tracer's death, the id may be that of someone else's memory. */
@@ -287,6 +274,7 @@ static int join(long id, u64 secret)
 		return -1;
 	if (__register_atfork && !watches_forks++)
 		__register_atfork(0, 0, after_fork, 0);
+	vdso_clock = vdso_function(VDSO_CLOCK);
 	is_in_use[slot] = 1;
 	return slot;
 }
@@ -298,28 +286,32 @@ static int join(long id, u64 secret)
 int find_channel(char **environment)
 {
 	const char *value = VARIABLE(environment, "JTRACE_CHANNEL");
+	struct process_status status;
 
+	if (!*value || !read_status(&status))
+		return 0;
 	for (int i = 0; *value && i < MAX_RINGS; i++) {
 		u64 id = take_number(&value), secret = take_number(&value), filters = take_number(&value);
 
-		if (secret && seccomp_filters() <= filters)
+		trust_filters(filters);
+		if (secret && status.seccomp_filters <= filters)
 			join(id, secret);
 	}
-	if (is_listening())
-		tell_of_process(EXECUTED);
+	tell_of_process(EXECUTED);
 	return is_listening();
 }
 
-/* By now a filter might kill the program for any call, even one that asks whether there is a filter. */
+/* A filter that was installed without libc might kill the program even for looking for it. */
 __attribute__((destructor)) static void at_exit(void)
 {
-	if (is_listening() && !may_sandbox_itself)
+	if (!is_preparing_sandbox())
 		tell_of_process(EXITING);
 }
 
 /* For a session, which begins in a program that is running. The caller serialises these two. */
 EXPORT int jtrace_listen(long id, u64 secret)
 {
+	trust_present_filters();
 	int slot = join(id, secret);
 
 	if (slot >= 0) {
@@ -332,6 +324,12 @@ EXPORT int jtrace_listen(long id, u64 secret)
 
 EXPORT void jtrace_stop_listening(int slot)
 {
+	struct process_status status;
+
+	if (!check_status(&status)) {
+		is_in_use[slot] = 0;
+		return;
+	}
 	if (is_in_use[slot])
 		append(rings[slot], READING, 0, 0, 0, 0);
 	leave(slot);
@@ -342,6 +340,7 @@ EXPORT void jtrace_stop_listening(int slot)
 /* The CPU time that one zone marker takes. */
 EXPORT u64 jtrace_marker_cost_ns(struct ring *ring, int markers)
 {
+	vdso_clock = vdso_function(VDSO_CLOCK);
 	u64 start_ns = clock_ns(CLOCK_THREAD);
 
 	for (int i = 0; i < markers; i++)

@@ -21,7 +21,6 @@ enum {
 static struct { u16 family; char abstract, name[PART_CHARS]; } __attribute__((packed)) tracer;
 static char secret[PART_CHARS];
 static int holds_every_file;
-static u64 tracers_filters;
 
 /* Copied now, because programs overwrite their environment to set their title. */
 int find_holding_tracer(char **environment)
@@ -36,7 +35,7 @@ int find_holding_tracer(char **environment)
 	value += 2 * PART_CHARS;
 	holds_every_file = *value == '*';
 	value += !!*value;
-	tracers_filters = take_number(&value);
+	trust_filters(take_number(&value));
 	tracer.family = AF_UNIX;
 	return 1;
 }
@@ -97,7 +96,6 @@ static void wait_for_probes(int file)
 
 void hold_for(const struct link_map *object, int file)
 {
-	/* A further filter might kill the program for opening a socket. */
-	if ((holds_every_file || find_section(file, names_provider)) && seccomp_filters() <= tracers_filters)
+	if (may_make_calls() && (holds_every_file || find_section(file, names_provider)))
 		wait_for_probes(file);
 }

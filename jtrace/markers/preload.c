@@ -2,17 +2,18 @@
  * Preloaded into the programs under `jtrace run`. It shows each file that a program loads to
  * hold.c, for a tracer with BPF, and to channel.c, for one without.
  *
- * It wraps no function, and calls libc only to flush tokens and to hear of forks, so it cannot
- * change what the program does. LD_AUDIT would be the obvious tool, but it makes glibc size
- * thread-local storage too early: rustc, jemalloc and ThreadSanitizer then fail to load.
+ * It makes its own system calls and allocates nothing. The few functions that it wraps pass each call
+ * on. LD_AUDIT would be the obvious tool, but it makes glibc size thread-local storage too early:
+ * rustc, jemalloc and ThreadSanitizer then fail to load.
  */
 #include "preload.h"
 
-enum { LINE_BUFFERED = 1 };
+enum { LINE_BUFFERED = 1, AT_BASE = 7 };
 
 /* glibc's; with another C library they are null, and no file is seen. */
 extern IMPORT struct { int version; struct link_map *objects; } _r_debug;
 extern IMPORT char **__environ;
+extern IMPORT u64 getauxval(u64);
 extern IMPORT void *stdout;
 extern IMPORT int setvbuf(void *, char *, int, u64);
 
@@ -48,11 +49,21 @@ u64 find_section(int file, section_test *passes)
 	return 0;
 }
 
+/* Where the loader was run as a command, as in `ld.so PROGRAM`, the kernel takes it for the program. */
+static const char *program_path(const struct link_map *program, char *buffer, long room)
+{
+	if (getauxval && !getauxval(AT_BASE))
+		return mapped_path(program->dynamic_section, buffer, room);
+	return "/proc/thread-self/exe";
+}
+
 static void visit_object(const struct link_map *object, void (*visit)(const struct link_map *, int))
 {
+	char buffer[object->name && object->name[0] ? 1 : MAX_PATH_BYTES];
+
 	if (!object->name || starts_with(object->name, "linux-vdso.", 11))
 		return;
-	const char *path = object->name[0] ? object->name : "/proc/self/exe";
+	const char *path = object->name[0] ? object->name : program_path(object, buffer, sizeof(buffer));
 	long file = call(OPENAT, AT_FDCWD, (long)path, O_CLOEXEC, 0, 0);
 
 	if (file >= 0) {
@@ -82,7 +93,10 @@ static void start(char **environment)
 	for (last_at_start = _r_debug.objects; last_at_start->next;)
 		last_at_start = last_at_start->next;
 	is_holding = find_holding_tracer(environment);
-	if (find_channel(environment) || is_holding)
+	if (!find_channel(environment) && !is_holding)
+		return;
+	watch_sandbox();
+	if (is_surely_unfiltered())
 		visit_objects(show_to_tracers);
 }
 
@@ -91,8 +105,9 @@ __attribute__((constructor)) static void at_start(int argc, char **argv, char **
 {
 	if (!&_r_debug || !environment)
 		return;
-	flush_each_line(environment);
 	start(environment);
+	if (may_make_calls())
+		flush_each_line(environment);
 }
 
 /*
@@ -118,8 +133,13 @@ EXPORT void __gmon_start__(void)
 		}
 		past_start |= object == last_at_start;
 	}
-	if (is_new)
-		visit_object(nearest, show_to_tracers);
+	if (is_new && begin_calls()) {
+		if (is_surely_unfiltered())
+			visit_object(nearest, show_to_tracers);
+		else
+			count_unheard(UNREACHED_PROGRAMS, may_make_calls());
+		end_calls();
+	}
 }
 
 /* AddressSanitizer refuses to start behind a preloaded library, for fear of wrapped functions. */

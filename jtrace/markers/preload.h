@@ -1,7 +1,10 @@
 /* What the parts of the preloaded library ask of each other. */
 #pragma once
 
+#include "kinds.h"
 #include "raw.h"
+
+#define MAX_PATH_BYTES 4096
 
 enum { SHF_WRITE = 1, SHF_ALLOC = 2 };
 
@@ -16,6 +19,52 @@ int find_holding_tracer(char **environment);
 int find_channel(char **environment);
 
 void hold_for(const struct link_map *object, int file);
-u64 seccomp_filters(void);
 int is_listening(void);
 void connect_markers(const struct link_map *object, int file);
+void tell_of_process(enum kind kind);
+/* It makes no call. */
+void count_unheard(enum unheard cause, long amount);
+
+/* symbols.c */
+
+/* The definition that the program would call without this library, or null. It makes no call and takes no lock. */
+void *next_function(const char *name);
+void *vdso_function(const char *name);
+/* This library. */
+const struct link_map *own_object(void);
+
+/* The next definition of a function that this library wraps, looked up once. */
+#define NEXT(function) ({ static void *next_; (__typeof__(&function))(next_ ?: (next_ = next_function(#function))); })
+
+/* proc.c */
+
+struct process_status { u64 seccomp_filters, rss_bytes, peak_bytes, threads; };
+
+/* Shows each line, cut to fit the buffer, until `visit` returns true. Returns whether there was a line. */
+int read_lines(const char *path, char *buffer, long room, int (*visit)(const char *line, void *context), void *context);
+/* The calling thread's. Returns whether /proc gave it. */
+int read_status(struct process_status *status);
+/* The path of the file that is mapped at the address, within the buffer; or an empty one. */
+const char *mapped_path(u64 address, char *buffer, long room);
+
+/* sandbox.c */
+
+void watch_sandbox(void);
+/* Says that a tracer runs under this many seccomp filters, which therefore allow this library's calls. */
+void trust_filters(u64 count);
+/* For a session, whose tracer starts under the filters that the program has by then. */
+void trust_present_filters(void);
+/* False once the process may be under a seccomp filter, or strict mode, that no tracer has. It makes no call. */
+int may_make_calls(void);
+/*
+ * The same, but it also asks /proc, with openat, read and close alone, and so finds a filter that was
+ * installed without libc. Without /proc it is false. Ask it before any other call, where 15 µs do not matter.
+ */
+int is_surely_unfiltered(void);
+/* Reads the status as above, and returns may_make_calls(). Without /proc the status is all zeros. */
+int check_status(struct process_status *status);
+/* Between these two, another thread's filter for all threads waits. If the first is false, make no call and skip the second. */
+int begin_calls(void);
+void end_calls(void);
+/* Whether the process has taken the step that precedes a filter. */
+int is_preparing_sandbox(void);

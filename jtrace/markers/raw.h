@@ -9,42 +9,68 @@ typedef unsigned long u64;
 #define EXPORT __attribute__((visibility("default")))
 #define IMPORT __attribute__((weak, visibility("default")))
 
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
+#define SWAP(place, old, new) __atomic_compare_exchange_n(&(place), &(old), new, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
+#define ADD(place, amount) __atomic_fetch_add(&(place), amount, __ATOMIC_SEQ_CST)
+#define COUNT(place) ADD(place, 1)
+
 #if defined(__x86_64__)
 enum {
-	CLOSE = 3, FSTAT = 5, MMAP = 9, PREAD = 17, SHMAT = 30, GETPID = 39, SOCKET = 41, SENDMSG = 46,
-	SETSOCKOPT = 54, SHMDT = 67, GETRUSAGE = 98, GETPPID = 110, PRCTL = 157, GETTID = 186, FUTEX = 202,
-	CLOCK_GETTIME = 228, OPENAT = 257, FSTATAT = 262, PPOLL = 271, PIPE2 = 293,
+	READ = 0, CLOSE = 3, FSTAT = 5, MMAP = 9, MPROTECT = 10, MUNMAP = 11, PREAD = 17, SHMAT = 30, NANOSLEEP = 35,
+	GETPID = 39, SOCKET = 41, SENDMSG = 46, SETSOCKOPT = 54, EXECVE = 59, SHMDT = 67, GETRUSAGE = 98, GETUID = 102,
+	GETGID = 104, GETEUID = 107, GETEGID = 108, GETPPID = 110, PRCTL = 157, GETTID = 186, FUTEX = 202,
+	CLOCK_GETTIME = 228, OPENAT = 257, FSTATAT = 262, FACCESSAT = 269, PPOLL = 271, PIPE2 = 293, SECCOMP = 317,
+	EXECVEAT = 322,
 };
 
-static inline long call(long number, long a, long b, long c, long d, long e)
+struct file_status { u64 device, inode, links; u32 mode, owner, group; u64 rest[15]; };
+
+static inline long call6(long number, long a, long b, long c, long d, long e, long f)
 {
-	register long r10 asm("r10") = d, r8 asm("r8") = e, r9 asm("r9") = 0;
+	register long r10 asm("r10") = d, r8 asm("r8") = e, r9 asm("r9") = f;
 
 	asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
 	return number;
 }
 #elif defined(__aarch64__)
 enum {
-	OPENAT = 56, CLOSE = 57, PIPE2 = 59, PREAD = 67, PPOLL = 73, FSTATAT = 79, FSTAT = 80, FUTEX = 98,
-	CLOCK_GETTIME = 113, GETRUSAGE = 165, PRCTL = 167, GETPID = 172, GETPPID = 173, GETTID = 178, SHMAT = 196,
-	SHMDT = 197, SOCKET = 198, SETSOCKOPT = 208, SENDMSG = 211, MMAP = 222,
+	FACCESSAT = 48, OPENAT = 56, CLOSE = 57, PIPE2 = 59, READ = 63, PREAD = 67, PPOLL = 73, FSTATAT = 79, FSTAT = 80,
+	FUTEX = 98, NANOSLEEP = 101, CLOCK_GETTIME = 113, GETRUSAGE = 165, PRCTL = 167, GETPID = 172, GETPPID = 173,
+	GETUID = 174, GETEUID = 175, GETGID = 176, GETEGID = 177, GETTID = 178, SHMAT = 196, SHMDT = 197, SOCKET = 198,
+	SETSOCKOPT = 208, SENDMSG = 211, MUNMAP = 215, EXECVE = 221, MMAP = 222, MPROTECT = 226, SECCOMP = 277,
+	EXECVEAT = 281,
 };
 
-static inline long call(long number, long a, long b, long c, long d, long e)
+struct file_status { u64 device, inode; u32 mode, links, owner, group; u64 rest[16]; };
+
+static inline long call6(long number, long a, long b, long c, long d, long e, long f)
 {
 	register long x8 asm("x8") = number, x0 asm("x0") = a, x1 asm("x1") = b, x2 asm("x2") = c,
-			 x3 asm("x3") = d, x4 asm("x4") = e, x5 asm("x5") = 0;
+			 x3 asm("x3") = d, x4 asm("x4") = e, x5 asm("x5") = f;
 
 	asm volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
 	return x0;
 }
 #endif
 
+static inline long call(long number, long a, long b, long c, long d, long e)
+{
+	return call6(number, a, b, c, d, e, 0);
+}
+
 enum { AT_FDCWD = -100, O_CLOEXEC = 02000000 };
 
-struct file_status { u64 device, inode, rest[18]; };
-struct elf_header { u8 start[40]; u64 sections_at; u8 middle[12]; u16 section_count, names_section; };
+struct elf_header {
+	u8 magic[4], word_size, identity[11];
+	u16 type, machine;
+	u32 version;
+	u64 entry, segments_at, sections_at;
+	u32 flags;
+	u16 header_size, segment_size, segment_count, section_size, section_count, names_section;
+};
 struct elf_section { u32 name, type; u64 flags, address, offset, size; u8 rest[24]; };
+struct elf_segment { u32 type, flags; u64 offset, address, physical_address, file_size, size, alignment; };
 struct link_map { u64 address; const char *name; u64 dynamic_section; struct link_map *next; };
 
 static inline int starts_with(const char *text, const char *prefix, int size)
@@ -53,6 +79,23 @@ static inline int starts_with(const char *text, const char *prefix, int size)
 		if (text[i] != prefix[i])
 			return 0;
 	return 1;
+}
+
+static inline int is_same_text(const char *one, const char *other)
+{
+	for (; *one == *other; one++, other++)
+		if (!*one)
+			return 1;
+	return 0;
+}
+
+/* What follows the prefix, or null if the text does not start with it. */
+static inline const char *after_prefix(const char *text, const char *prefix)
+{
+	while (*prefix)
+		if (*text++ != *prefix++)
+			return 0;
+	return text;
 }
 
 static inline const char *find_variable(char **environment, const char *prefix, int size)

@@ -27,16 +27,12 @@ struct ring {
 	u64 secret; /* 0 once the tracer has left */
 	u64 pid_namespace;
 	u64 dropped_zones, dropped_others, strangers;
+	u64 unheard[UNHEARD_CAUSES];
 	u64 head, tail;
 	u32 bell, is_waiting;
 	/* An event that begins near the end runs on into the spare bytes. */
 	char events[RING_BYTES + sizeof(struct event) + NAME_BYTES + DETAIL_BYTES];
 };
-
-#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
-#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
-#define SWAP(place, old, new) __atomic_compare_exchange_n(&(place), &(old), new, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
-#define COUNT(place) __atomic_fetch_add(&(place), 1, __ATOMIC_SEQ_CST)
 
 enum { FUTEX_WAIT, FUTEX_WAKE };
 enum { CLOCK_MONOTONIC = 1, CLOCK_PROCESS, CLOCK_THREAD };

@@ -61,7 +61,17 @@ class Kind(IntEnum):
     FORKED = 10
     EXECUTED = 11
     READING = 12
-    EXITING = 13
+    SANDBOXING = 13
+    EXITING = 14
+
+
+class Unheard(IntEnum):
+    """What the ring counts because it cannot be told, as in markers/kinds.h."""
+
+    SANDBOXES = 0
+    SANDBOXED_MARKERS = 1
+    UNREACHED_PROGRAMS = 2
+    FOREIGN_MARKER_FILES = 3
 
 
 class Event(NamedTuple):
@@ -84,12 +94,17 @@ class Address(NamedTuple):
 
 
 class _Header(ctypes.Structure):
-    _fields_ = tuple(
-        (name, c_uint64)
-        for name in (
-            *("secret", "pid_namespace", "dropped_zones", "dropped_others", "strangers"),
-            *("head", "tail"),
-        )
+    """The start of `struct ring`."""
+
+    _fields_ = (
+        ("secret", c_uint64),
+        ("pid_namespace", c_uint64),
+        ("dropped_zones", c_uint64),
+        ("dropped_others", c_uint64),
+        ("strangers", c_uint64),
+        ("unheard", c_uint64 * len(Unheard)),
+        ("head", c_uint64),
+        ("tail", c_uint64),
     )
 
 

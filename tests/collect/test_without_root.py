@@ -274,6 +274,7 @@ def test_a_scribbled_ring_gives_no_absurd_event():
     chance, kept = random.Random(1), 0
     with closing(channel.Channel()) as ring:
         leave = channel.join(ring.address)
+        events = ring._ring + ctypes.sizeof(ring._header) + 8
         try:
             for _ in range(50):
                 for _ in range(20):
@@ -282,7 +283,7 @@ def test_a_scribbled_ring_gives_no_absurd_event():
                 # Among the events that wait, as a stray pointer of the program's would.
                 tail, head = ring._header.tail, ring._header.head
                 for at in (chance.randrange(tail, head) % 2**25 for _ in range(40)):
-                    ctypes.memmove(ring._ring + 64 + at, chance.randbytes(8), 8)
+                    ctypes.memmove(events + at, chance.randbytes(8), 8)
                 for event in ring.events(is_last=True):
                     kept += 1
                     assert event.kind <= channel.Kind.EXITING
