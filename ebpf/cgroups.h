@@ -1,6 +1,7 @@
 /* Which cgroup a task is charged to. */
 #pragma once
 
+#include "code_events.h"
 #include "networks.h"
 
 #define MAX_HIERARCHIES 24
@@ -71,6 +72,7 @@ GLOBAL int place_in_cgroup(struct task_state *task, u64 css_set_address)
 		/* A task that left keeps its last cgroup inside, for the news of its exit. */
 		if (!task->in_target) {
 			leave_network(task);
+			announce_leaving(task);
 			return 0;
 		}
 		task->was_in_target = 1;

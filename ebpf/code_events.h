@@ -25,14 +25,29 @@ INLINE void observe_code(struct task_state *known, struct mm_struct *mm)
 INLINE void announce_exec(struct task_state *known)
 {
 	known->exec_pages = 0;
-	announce_code(known, EVENT_CODE_CHANGED, 0);
+	announce_code(known, EVENT_EXECUTED, 0);
 }
 
-/* A child has its parent's code, but not its probes. */
-INLINE void announce_fork(struct task_state *parent, struct task_state *child)
+/* A child has its parent's code, but not its probes. Threads, and children of vfork, need none. */
+INLINE void announce_fork(struct task_state *parent, struct task_state *child, struct task_struct *child_task)
 {
-	int is_told = child->key.process == parent->key.process || !child->in_target ||
+	int is_told = !child->in_target || child_task->mm == bpf_get_current_task_btf()->mm ||
 		      announce_code(child, EVENT_FORKED, parent->key.pid);
 
 	child->exec_pages = is_told ? parent->exec_pages : 0;
+}
+
+/* The kernel ties a probe to the main thread, so a process that outlives it needs new ones. */
+INLINE void announce_thread_end(struct task_state *known)
+{
+	if (known->in_target && known->thread == known->key.pid)
+		announce_code(known, EVENT_CODE_CHANGED, 0);
+}
+
+/* A process that has moved out of the target's cgroup is a bystander again. */
+INLINE void announce_leaving(struct task_state *known)
+{
+	if (known->was_in_target && known->thread == known->key.pid)
+		announce_code(known, EVENT_LEFT, 0);
+	known->exec_pages = 0;
 }

@@ -167,7 +167,7 @@ struct timeline {
 	struct edge edges[TIMELINE_EDGES];
 };
 
-enum event_kind { EVENT_SPAN, EVENT_CGROUP_REMOVED, EVENT_CODE_CHANGED, EVENT_FORKED };
+enum event_kind { EVENT_SPAN, EVENT_CGROUP_REMOVED, EVENT_CODE_CHANGED, EVENT_FORKED, EVENT_EXECUTED, EVENT_LEFT };
 
 struct span_event {
 	u64 kind;

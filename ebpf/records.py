@@ -64,6 +64,8 @@ class EventKind(IntEnum):
     EVENT_CGROUP_REMOVED = 1
     EVENT_CODE_CHANGED = 2
     EVENT_FORKED = 3
+    EVENT_EXECUTED = 4
+    EVENT_LEFT = 5
 
 
 class ArgumentKind(IntEnum):

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cgroups.h"
-#include "code_events.h"
 #include "siblings.h"
 #include "timelines.h"
 
@@ -139,7 +138,7 @@ INLINE void inherit(struct task_state *parent, struct task_struct *child_task)
 	}
 	if (child->in_target)
 		observe_network(child, child_task);
-	announce_fork(parent, child);
+	announce_fork(parent, child, child_task);
 	child->ready = 1;
 }
 
@@ -273,6 +272,8 @@ GLOBAL int close_task(struct task_state *known, int process_ended, u64 now_ns)
 	if (!known)
 		return 0;
 	known->closed = 1;
+	if (!process_ended)
+		announce_thread_end(known);
 	if (process_ended && (known->in_target || known->was_in_target)) {
 		struct account *account = open_account(known);
 

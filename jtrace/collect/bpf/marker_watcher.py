@@ -182,7 +182,7 @@ class MarkerWatcher:
         pids = set()
         for record in self._code_events.take():
             event = CodeEvent.from_buffer_copy(record)
-            if event.kind == EventKind.EVENT_CODE_CHANGED:
+            if event.kind != EventKind.EVENT_FORKED:
                 pids.add(event.pid)
                 if not self.is_live:
                     self._process_by_pid[event.pid] = event.process
