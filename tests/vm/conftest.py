@@ -12,6 +12,7 @@ from .harness.machines import MACHINES
 _MARKERS = {
     "short": "is in the lane that CI runs",
     "only(prefix)": "runs in the guests whose names start so",
+    "boot(name, kernel_options, cpus)": "runs in a guest of its own, which is booted with these",
     "powercap": "needs the RAPL modules, which are built only then",
 }
 
@@ -26,26 +27,34 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{marker}: {meaning}")
 
 
-def _marks(name):
-    watches_the_wall_clock = "-icount" not in MACHINES[name].architecture.qemu_options
-    return [pytest.mark.xdist_group(name), *[pytest.mark.alone] * watches_the_wall_clock]
+def _parameter(name, boot):
+    machine = MACHINES[name]
+    if boot:
+        name, machine = f"{name}-{boot.args[0]}", machine.varied(**boot.kwargs)
+    marks = [pytest.mark.xdist_group(name)]
+    if "-icount" not in machine.architecture.qemu_options:  # it lives by the host's clock
+        marks.append(pytest.mark.alone)
+    return pytest.param((name, machine), id=name, marks=marks)
 
 
 def pytest_generate_tests(metafunc):
     names = metafunc.config.getoption("--guest") or list(MACHINES)
-    guests = [pytest.param(name, marks=_marks(name)) for name in names]
+    boot = metafunc.definition.get_closest_marker("boot")
+    guests = [_parameter(name, boot) for name in names]
     metafunc.parametrize("booted_guest", guests, indirect=True, scope="session")
 
 
 def _guest_name(item):
-    return item.callspec.params["booted_guest"]
+    name, _ = item.callspec.params["booted_guest"]
+    return name
 
 
+@pytest.hookimpl(trylast=True)  # after pytest's own ordering
 def pytest_collection_modifyitems(items):
     def applies(item):
         return all(_guest_name(item).startswith(only.args) for only in item.iter_markers("only"))
 
-    items[:] = filter(applies, items)
+    items[:] = sorted(filter(applies, items), key=_guest_name)  # so that each guest boots once
     for item in items:
         item.add_marker(pytest.mark.timeout(LIFE_S))
 
@@ -60,7 +69,7 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session")
 def booted_guest(request):
-    name, machine = request.param, MACHINES[request.param]
+    name, machine = request.param
     if package := request.config.getoption("--kernel-package"):
         machine = machine._replace(kernel_package=package)
     tests = [item for item in request.session.items if _guest_name(item) == name]

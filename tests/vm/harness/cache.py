@@ -2,12 +2,17 @@
 
 import fcntl
 import hashlib
+import os
 import shutil
 import subprocess
+from pathlib import Path
 
 from support.machine import ROOT
 
-CACHE = ROOT / ".vm"
+BUILDS = ROOT / ".vm"
+"""What is made from this checkout."""
+DOWNLOADS = Path(os.environ.get("JTRACE_VM_DOWNLOADS", BUILDS)).absolute()
+"""What is made from packages alone, which several checkouts can share."""
 
 
 class HostLacksError(Exception):
@@ -20,13 +25,12 @@ def command(*words, **options):
     return result.stdout
 
 
-def cached(name, fill, made_from=()):
-    """Calls `fill` with an empty folder, unless that was done for the same texts and files."""
+def cached(folder, fill, made_from=()):
+    """Calls `fill` with the folder, emptied, unless that was done for the same texts and files."""
     contents = (part.encode() if isinstance(part, str) else part.read_bytes() for part in made_from)
     digest = hashlib.sha256(b"\0".join(contents)).hexdigest()
-    folder = CACHE / name
-    CACHE.mkdir(exist_ok=True)
-    with open(CACHE / f"{name}.stamp", "a+") as stamp:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.stamp", "a+") as stamp:
         fcntl.flock(stamp, fcntl.LOCK_EX)
         stamp.seek(0)
         if stamp.read() != digest or not folder.exists():

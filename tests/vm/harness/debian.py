@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from .cache import HostLacksError, cached, command
+from .cache import DOWNLOADS, HostLacksError, cached, command
 
 SOURCES_VARIABLE = "JTRACE_VM_SOURCES"
 
@@ -45,7 +45,8 @@ class Archive:
         self._architecture = architecture
         # A mirror drops old versions, so old lists would name files that are gone.
         made_from = time.strftime("%F"), os.environ.get(SOURCES_VARIABLE, "")
-        self._options = "-c", cached(f"apt-{architecture}", self._update, made_from) / "apt.conf"
+        state = cached(DOWNLOADS / f"apt-{architecture}", self._update, made_from)
+        self._options = "-c", state / "apt.conf"
 
     def _update(self, folder):
         (folder / "lists/partial").mkdir(parents=True)

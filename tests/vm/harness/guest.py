@@ -124,7 +124,7 @@ def booted(machine, modules=()):
         initramfs = Path(folder, "initramfs")
         write_initramfs(initramfs, root, files)
         command = [program, *_QEMU_OPTIONS.split(), *architecture.qemu_options]
-        command += "-kernel", kernel.result(), "-initrd", initramfs
+        command += "-smp", architecture.cpus, "-kernel", kernel.result(), "-initrd", initramfs
         command += "-append", f"{_KERNEL_OPTIONS} {architecture.kernel_options}"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         guarded = [*_GUARD.split(), *command]

@@ -4,7 +4,7 @@ import lzma
 import platform
 import shutil
 
-from .cache import HostLacksError, cached, command
+from .cache import BUILDS, DOWNLOADS, HostLacksError, cached, command
 from .debian import Archive
 from support.machine import ROOT
 
@@ -26,7 +26,7 @@ def kernel_image(machine):
         _, image = next(archive.matching_files(package, "/vmlinuz-"))
         (folder / "vmlinuz").write_bytes(image)
 
-    return cached(machine.kernel_package, fetch, [package]) / "vmlinuz"
+    return cached(DOWNLOADS / machine.kernel_package, fetch, [package]) / "vmlinuz"
 
 
 def _build_module(archive, release, folder):
@@ -62,4 +62,4 @@ def rapl_modules(machine):
         _build_module(archive, package.removeprefix("linux-image-"), folder)
 
     made_from = [package, _DRIVERS, *sorted(_MODULE_SOURCE.iterdir())]
-    return list(cached(f"{machine.kernel_package}-rapl", make, made_from).glob("*.ko"))
+    return list(cached(BUILDS / f"{machine.kernel_package}-rapl", make, made_from).glob("*.ko"))

@@ -6,7 +6,7 @@ import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
-from .cache import cached, command
+from .cache import BUILDS, DOWNLOADS, cached, command
 from .debian import Archive
 from support.machine import ROOT
 
@@ -48,7 +48,7 @@ def _debian_root(architecture):
         archive.unpack([*archive.with_dependencies(_RUN_TIME), *_BUILD_TIME], folder)
         _precompile(folder / f"usr/lib/python{PYTHON}")
 
-    return cached(f"root-{architecture.debian}", unpack, _RUN_TIME + _BUILD_TIME)
+    return cached(DOWNLOADS / f"root-{architecture.debian}", unpack, _RUN_TIME + _BUILD_TIME)
 
 
 def _libraries(architecture):
@@ -61,12 +61,12 @@ def _libraries(architecture):
         _pip_install(folder / SITE, wanted, *options)
         _precompile(folder)
 
-    return cached(f"libraries-{architecture.debian}", install, wanted)
+    return cached(DOWNLOADS / f"libraries-{architecture.debian}", install, wanted)
 
 
 def _zig():
     wanted = [name for name in _PROJECT["build-system"]["requires"] if "zig" in name]
-    return cached("zig", lambda folder: _pip_install(folder, wanted), wanted)
+    return cached(DOWNLOADS / "zig", lambda folder: _pip_install(folder, wanted), wanted)
 
 
 def _native_files(architecture):
@@ -79,7 +79,7 @@ def _native_files(architecture):
         command(sys.executable, "-Bc", code, *arguments, cwd=ROOT, env=environment)
 
     sources = [ROOT / "setup.py", *ROOT.glob("ebpf/*.[ch]"), *ROOT.glob("jtrace/markers/**/*.[ch]")]
-    return cached(f"native-{architecture.debian}", compile_them, sorted(sources))
+    return cached(BUILDS / f"native-{architecture.debian}", compile_them, sorted(sources))
 
 
 def _python_files():
@@ -90,7 +90,7 @@ def _python_files():
 
     sources = [*ROOT.glob("ebpf/*.py"), *ROOT.glob("jtrace/**/*.*")]
     kept = [path for path in sources if path.suffix not in (".pyc", ".so")]
-    return cached("jtrace", copy, sorted(kept))
+    return cached(BUILDS / "jtrace", copy, sorted(kept))
 
 
 def _programs(architecture, root):
@@ -114,7 +114,7 @@ def _programs(architecture, root):
             os.unlink(f"{output}.o")
 
     made_from = [str(_PROGRAMS), *_PROGRAMS, ROOT / "tests/programs/burn.h", headers / "jtrace.h"]
-    return cached(f"programs-{architecture.debian}", build, made_from)
+    return cached(BUILDS / f"programs-{architecture.debian}", build, made_from)
 
 
 def layers(architecture):
