@@ -18,6 +18,10 @@ class UsageError(JtraceError):
     """The request itself is wrong, on any machine."""
 
 
+class NoBpfError(JtraceError):
+    """BPF cannot be used here, so `--backend auto` goes on without it."""
+
+
 class LaunchError(JtraceError):
     """The command could not be started. `exit_code` is what a shell would give."""
 

@@ -5,7 +5,7 @@ import os
 import struct
 from typing import NamedTuple
 
-from jtrace.errors import JtraceError
+from jtrace.errors import NoBpfError
 from jtrace.kernel import bpf_syscall
 from jtrace.kernel.bpf_syscall import ProbePoint, RefusedProgramError
 from jtrace.kernel.syscalls import syscall
@@ -28,6 +28,13 @@ _FETCH_AND_ADD = (
     + _instruction(0xDB, 0x1A, -8, 0x01)  # r1 = fetch_and_add(stack[-8], r1)
 )
 _CALL_PERF_EVENT_READ_VALUE = _instruction(0x85, constant=55)
+_READ_KERNEL_MEMORY = (
+    _instruction(0xBF, 0xA1)  # r1 = stack
+    + _instruction(0x07, 0x01, constant=-8)  # r1 -= 8
+    + _instruction(0xB7, 0x02, constant=8)  # r2 = 8
+    + _instruction(0xB7, 0x03)  # r3 = 0
+    + _instruction(0x85, constant=113)  # bpf_probe_read_kernel(r1, r2, r3)
+)
 
 
 class BpfFeatures(NamedTuple):
@@ -48,7 +55,7 @@ class BpfFeatures(NamedTuple):
 def _refusal(kind: int, code: bytes, flags: int = 0) -> str | None:
     try:
         os.close(bpf_syscall.load_program(kind, code + RETURN_ZERO, flags=flags))
-    except RefusedProgramError as error:
+    except (RefusedProgramError, PermissionError) as error:
         return str(error.strerror)
     return None
 
@@ -58,7 +65,7 @@ def _link_error(pid: int) -> int | None:
         program = bpf_syscall.load_program(
             KPROBE, RETURN_ZERO, attach_type=bpf_syscall.ATTACH_UPROBE_MULTI
         )
-    except RefusedProgramError:
+    except (RefusedProgramError, PermissionError):
         return None
     try:
         os.close(bpf_syscall.link_uprobes(program, "/", [ProbePoint(0, 0, 0)], pid=pid))
@@ -88,31 +95,46 @@ def _has_call_probes() -> bool:
 
 def require_btf() -> None:
     if not os.path.exists(BTF_PATH):
-        raise JtraceError(
+        raise NoBpfError(
             f"this kernel offers no BTF ({BTF_PATH} is missing)",
             "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y",
         )
 
 
+def _explained(error: OSError) -> NoBpfError:
+    """Why the kernel would not load even an empty program."""
+    if error.errno == errno.ENOSYS:
+        return NoBpfError(
+            "this kernel has no bpf system call", "boot one built with CONFIG_BPF_SYSCALL=y"
+        )
+    if error.errno != errno.EPERM:
+        return NoBpfError(
+            f"the kernel refuses every tracing program ({os.strerror(error.errno or 0)})",
+            "allow BPF in the SELinux or AppArmor policy, or boot a kernel built with "
+            "CONFIG_BPF_EVENTS=y",
+        )
+    if os.geteuid():
+        return NoBpfError("BPF needs root", 'run it as: sudo "$(command -v jtrace)" ...')
+    return NoBpfError(
+        "the kernel refuses BPF even to root here, as in an ordinary container",
+        "run jtrace on the host, or start the container with --privileged",
+    )
+
+
 def require_bpf() -> None:
+    """A quick check for the usual obstacles. The kernel may still refuse the ledger itself."""
     require_btf()
     try:
-        _refusal(_RAW_TRACEPOINT, b"")
-    except PermissionError as error:
-        if os.geteuid():
-            raise JtraceError(
-                "BPF needs root", 'run it as: sudo "$(command -v jtrace)" ...'
-            ) from error
-        raise JtraceError(
-            "the kernel refuses BPF even to root here, as in an ordinary container",
-            "run jtrace on the host, or start the container with --privileged",
-        ) from error
+        os.close(bpf_syscall.load_program(_RAW_TRACEPOINT, RETURN_ZERO))
     except OSError as error:
-        if error.errno != errno.ENOSYS:
+        if error.errno == errno.EMFILE:
             raise
-        raise JtraceError(
-            "this kernel has no bpf system call", "boot one built with CONFIG_BPF_SYSCALL=y"
-        ) from error
+        raise _explained(error) from error
+    if _refusal(_RAW_TRACEPOINT, _READ_KERNEL_MEMORY) is not None:
+        raise NoBpfError(
+            "the kernel is in lockdown, and does not let BPF read its memory",
+            "boot with lockdown=integrity in place of lockdown=confidentiality",
+        )
 
 
 def probe_features() -> BpfFeatures:
