@@ -210,6 +210,12 @@ class Report(NamedTuple):
         return hot_functions(self.stacks)
 
     @property
+    def elapsed_s(self) -> float:
+        """From its start to its end, with the time that a damaged recording has lost."""
+        has_holes = self.lost.get("recording_gaps") and self.timeline
+        return self.timeline[-1].end_ns / 1e9 if has_holes else self.wall_s
+
+    @property
     def has_marked_phases(self) -> bool:
         return any(phase.name not in UNMARKED_PHASES for phase in self.phases)
 

@@ -53,7 +53,7 @@ class Rollup:
             self._stacks = StackTable(setup, setup.sampling)
         self._notes = dict.fromkeys(setup.notes)
         self._start_ns: int | None = None
-        self._end_ns = 0
+        self._end_ns = self._missing_ns = 0
         self._last_spans: Sequence[Span] = ()
 
     def add_context(self, window: Window) -> None:
@@ -74,6 +74,10 @@ class Rollup:
         self._end_ns, self._last_spans = window.end_ns, window.spans
         self._zones.add_window(window)
         self._cgroups.add_window(window)
+        if window.is_missing:
+            self._lost.update(window.lost)
+            self._missing_ns += 0 if self._start_ns is None else window.duration_ns
+            self._add_gpus(window, attribution)  # of the windows before it
         if window.warm_up:
             self._add_sleepers(window)
             return
@@ -167,12 +171,13 @@ class Rollup:
         if self._cgroups.overflows:
             self._lost["cgroups"] = self._cgroups.overflows
         phases, timeline = self._phases.rows(basis), self._timeline.slots(start_ns)
-        meters = self._meters.rows((self._end_ns - start_ns) / 1e9, phases, timeline)
+        wall_s = (self._end_ns - start_ns - self._missing_ns) / 1e9
+        meters = self._meters.rows(wall_s, phases, timeline)
         report = Report(
             backend=self._setup.backend,
             host=self._setup.host,
             started_at_s=(start_ns + self._setup.unix_offset_ns) / 1e9,
-            wall_s=(self._end_ns - start_ns) / 1e9,
+            wall_s=wall_s,
             exit_code=exit_code,
             total=total,
             phases=self._gpus.with_gpus(phases),

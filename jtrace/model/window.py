@@ -157,6 +157,8 @@ class Window(NamedTuple):
     """Paths that were first met, or met again after their removal."""
     removed_cgroups: tuple[str, ...] = ()
     """Paths whose last accounts have come."""
+    is_missing: bool = False
+    """A stretch that a damaged recording has lost. It is marked `warm_up` too, so not counted."""
 
     @property
     def duration_ns(self) -> int:
