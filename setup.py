@@ -5,6 +5,7 @@ import platform
 import shlex
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,8 @@ PRELOADED_PARTS = [
     f"jtrace/markers/{name}.c"
     for name in ("hold", "channel", "ring_reader", "proc", "sandbox", "symbols")
 ]
+# The stable ABI does not cover these builds, so each needs an extension of its own.
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 MACHINES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 
@@ -38,14 +41,21 @@ def bpf_compiler() -> list[str]:
     return [*ZIG_CC, "-target", "bpfel-freestanding"]
 
 
+def extension_suffix(machine: str) -> str:
+    if IS_FREE_THREADED:
+        return str(sysconfig.get_config_var("EXT_SUFFIX")).replace(platform.machine(), machine)
+    return ".abi3.so"
+
+
 def compile_native_files(destination: Path, machine: str) -> None:
     bpf = [*bpf_compiler(), *BPF_FLAGS, *NO_UNWIND_TABLES]
     library = [*ZIG_CC, "-target", f"{machine}-linux-none", *LIBRARY_FLAGS, *NO_LIBC]
+    extension = [*library, "-DPy_GIL_DISABLED"] if IS_FREE_THREADED else library
     jobs = [
         (bpf, "jtrace/ebpf/ledger.bpf.c", ".o"),
         (bpf, "jtrace/ebpf/stacks.bpf.c", ".o"),
         ([*library, *PRELOADED_PARTS], "jtrace/markers/preload.c", ".so"),
-        (library, "jtrace/markers/probes.c", ".abi3.so"),
+        (extension, "jtrace/markers/probes.c", extension_suffix(machine)),
         ([*library, *FRAME_POINTERS], "jtrace/markers/trial.c", ".so"),
     ]
     with tempfile.TemporaryDirectory() as cache:
@@ -69,13 +79,14 @@ class NativeDistribution(Distribution):
         return True
 
 
-class StableAbiWheel(bdist_wheel):
+class NativeWheel(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
-        return "cp311", "abi3", f"linux_{target_machine()}"
+        python, abi, _ = super().get_tag() if IS_FREE_THREADED else ("cp311", "abi3", "")
+        return python, abi, f"linux_{target_machine()}"
 
 
 if __name__ == "__main__":
     setup(
         distclass=NativeDistribution,
-        cmdclass={"build_py": BuildWithNativeFiles, "bdist_wheel": StableAbiWheel},
+        cmdclass={"build_py": BuildWithNativeFiles, "bdist_wheel": NativeWheel},
     )

@@ -5,7 +5,6 @@ import numbers
 import os
 import threading
 import time
-import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -58,9 +57,9 @@ def is_own_first(occurrence: Occurrence) -> bool:
     return is_first and occurrence.pid in (None, os.getpid())
 
 
-def _as_reported(name: str) -> str:
+def _as_reported(name: bytes) -> str:
     """The probe carries a name up to its first NUL, and only so much of it."""
-    raw = name.encode(errors="backslashreplace").partition(b"\0")[0]
+    raw = name.partition(b"\0")[0]
     return decode_name(raw[:_MAX_NAME_BYTES], was_cut=len(raw) > _MAX_NAME_BYTES)
 
 
@@ -102,17 +101,6 @@ class _Thread(threading.local):
         self.is_reading = False
 
 
-_listening: "weakref.WeakSet[InstrumentLog]" = weakref.WeakSet()
-
-
-def _fall_silent_in_child() -> None:
-    for log in list(_listening):
-        log.is_on = False
-
-
-os.register_at_fork(after_in_child=_fall_silent_in_child)
-
-
 class InstrumentLog:
     """A listener of the markers."""
 
@@ -140,7 +128,6 @@ class InstrumentLog:
         self._current = _Stay(0, None, self._read())
         self._marking_thread = threading.get_ident()
         self.is_on = True
-        _listening.add(self)
         listeners.add(self)
 
     def stop(self) -> None:
@@ -202,7 +189,7 @@ class InstrumentLog:
         else:
             self._note_overflow()
 
-    def phase_began(self, name: str | None) -> None:
+    def phase_began(self, name: bytes | None) -> None:
         if not self.is_on:
             return
         # An instrument that itself marks a phase must not be read again.
@@ -217,7 +204,8 @@ class InstrumentLog:
         thread = self._thread
         if not self.is_on or thread.is_reading:
             return
-        name, parent = _as_reported(name), thread.stack[-1].path if thread.stack else ()
+        name = _as_reported(name.encode(errors="backslashreplace"))
+        parent = thread.stack[-1].path if thread.stack else ()
         path = parent if parent[-1:] == (name,) else (*parent, name)
         if len(path) <= _MAX_DEPTH:
             self._zones[token] = _Zone(path)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from _thread import RLock
+
 from jtrace.markers import probes
 
 TYPE_CHECKING = False
@@ -9,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Protocol
 
     class Listener(Protocol):
-        def phase_began(self, name: str | None) -> None:
+        def phase_began(self, name: bytes | None) -> None:
             """None is the phase from before the first marker."""
 
         def zone_began(self, token: int, name: str) -> None: ...
@@ -22,15 +25,28 @@ if TYPE_CHECKING:
 
 
 current: tuple[Listener, ...] = ()
+_lock = RLock()
 
 
 def add(listener: Listener) -> None:
     global current
-    current = (*current, listener)
-    probes.set_listening(True)
+    with _lock:
+        current = (*current, listener)
+        probes.set_listening(True)
 
 
 def remove(listener: Listener) -> None:
     global current
-    current = tuple(other for other in current if other is not listener)
-    probes.set_listening(bool(current))
+    with _lock:
+        current = tuple(other for other in current if other is not listener)
+        probes.set_listening(bool(current))
+
+
+def _forget_in_child() -> None:
+    """Listeners belong to the process that added them."""
+    global current, _lock
+    current, _lock = (), RLock()
+    probes.set_listening(False)
+
+
+os.register_at_fork(after_in_child=_forget_in_child)

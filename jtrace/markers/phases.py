@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
     Function = TypeVar("Function", bound=Callable[..., object])
 
-# None until this process marks a phase of its own.
-_current: str | None = None
+# The extension keeps the current phase, since all interpreters of a process share it. It is None
+# until the process marks a phase of its own, and holds this much of a name, as jtrace.h does.
+_KEPT_NAME_BYTES = 128
 _lock = RLock()
 
 
@@ -26,28 +27,33 @@ class _Block:
 
     __slots__ = ("earlier", "is_entered", "thread")
 
-    def __init__(self, earlier: str | None) -> None:
+    def __init__(self, earlier: bytes | None) -> None:
         self.earlier = earlier
         self.is_entered = False
         self.thread = get_ident()
 
 
-# Oldest first. Those of threads and tasks overlap, and so may end in any order.
-_blocks: list[_Block] = []
+# Oldest first. Those of threads and tasks overlap, and so may end in any order. It is a dictionary
+# so that a finalizer can remove one in a single step, without the lock.
+_blocks: dict[_Block, None] = {}
 
 
-def _mark(name: str | None) -> None:
-    global _current
+def _encoded(name: str) -> bytes:
+    return name.encode(errors="backslashreplace").partition(b"\0")[0][:_KEPT_NAME_BYTES]
+
+
+def _mark(name: bytes | None) -> None:
     for listener in listeners.current:
         listener.phase_began(name)
-    _current = name
-    probes.mark_phase(None if name is None else name.encode(errors="backslashreplace"))
+    probes.mark_phase(name)
 
 
 def _after_fork() -> None:
-    global _current, _lock
-    _current, _lock = None, RLock()
-    _blocks[:] = (block for block in _blocks if block.thread == get_ident())
+    global _lock
+    _lock = RLock()
+    for block in list(_blocks):
+        if block.thread != get_ident():
+            _blocks.pop(block, None)
     probes.after_fork()
 
 
@@ -57,19 +63,20 @@ os.register_at_fork(after_in_child=_after_fork)
 def _begin(name: str) -> _Block:
     call_hook()
     with _lock:
-        block = _Block(_current)
-        _blocks.append(block)
-        _mark(name)
+        block = _Block(probes.current_phase())
+        _blocks[block] = None
+        _mark(_encoded(name))
     return block
 
 
 def _leave(block: _Block) -> None:
     call_hook()
     with _lock:
-        if block not in _blocks:
+        blocks = list(_blocks)
+        if block not in blocks:
             return
-        later = _blocks[_blocks.index(block) + 1 :]
-        _blocks.remove(block)
+        later = blocks[blocks.index(block) + 1 :]
+        _blocks.pop(block, None)
         # One that this thread has not entered by now was a statement.
         if heir := next((b for b in later if b.is_entered or b.thread != block.thread), None):
             heir.earlier = block.earlier
@@ -98,16 +105,17 @@ class PhaseMarker:
     def __call__(self, function: Function, /) -> Function:
         from jtrace.markers.wrapping import wrap
 
-        if self._begun and _current == self._name:  # it was stored before it was applied
+        # It was stored before it was applied.
+        if self._begun and probes.current_phase() == _encoded(self._name):
             _leave(self._begun)
         self._forget()
         name = self._name
         wrapper: Function = wrap(function, lambda: PhaseMarker(name))
         return wrapper
 
-    def _forget(self, blocks: list[_Block] = _blocks) -> None:  # globals are gone at shutdown
-        if self._begun in blocks:
-            blocks.remove(self._begun)
+    def _forget(self, blocks: dict[_Block, None] = _blocks) -> None:  # globals are gone at shutdown
+        if self._begun:
+            blocks.pop(self._begun, None)
         self._begun = None
 
     __del__ = _forget
@@ -130,5 +138,5 @@ def phase(name: str, /) -> PhaseMarker:
 
 def remember_phase() -> Callable[[], None]:
     """Returns a function that comes back to the current phase, if another has begun by then."""
-    earlier = _current
-    return lambda: None if _current == earlier else _mark(earlier)
+    earlier = probes.current_phase()
+    return lambda: None if probes.current_phase() == earlier else _mark(earlier)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # As in enum notice, in ebpf/records.h.
 _NOTICE_PROFILE_HOOK = 0
 _NOTICE_NO_HOOK = 1
+_TOOL_NAME = "jtrace"
 _UNRESERVED_TOOL_IDS = (3, 4)
 _ENTERING_FUNCTIONS = ("__enter__", "__aenter__", "enter_context", "enter_async_context")
 
@@ -95,19 +96,29 @@ def _on_return(*_: object) -> None:
     _hand_up(sys._getframe(1))
 
 
+def _claim_tool_id() -> int | None:
+    """A number with sys.monitoring that has the callbacks. Threads that race get the same one."""
+    events = _monitoring.events
+    for number in _UNRESERVED_TOOL_IDS:
+        try:
+            _monitoring.use_tool_id(number, _TOOL_NAME)
+        except ValueError:
+            if _monitoring.get_tool(number) != _TOOL_NAME:
+                continue
+        _monitoring.register_callback(number, events.PY_YIELD, _on_yield)
+        _monitoring.register_callback(number, events.PY_RESUME, _on_resume)
+        _monitoring.register_callback(number, events.PY_THROW, _on_resume)
+        _monitoring.register_callback(number, events.PY_RETURN, _on_return)
+        _monitoring.set_events(number, events.PY_THROW)  # it cannot be had for one function
+        return number
+    return None
+
+
 def _monitor(code: CodeType) -> bool:
     global _tool_id
     events = _monitoring.events
-    if _tool_id is None:
-        _tool_id = next((n for n in _UNRESERVED_TOOL_IDS if not _monitoring.get_tool(n)), None)
-        if _tool_id is None:
-            return False
-        _monitoring.use_tool_id(_tool_id, "jtrace")
-        _monitoring.register_callback(_tool_id, events.PY_YIELD, _on_yield)
-        _monitoring.register_callback(_tool_id, events.PY_RESUME, _on_resume)
-        _monitoring.register_callback(_tool_id, events.PY_THROW, _on_resume)
-        _monitoring.register_callback(_tool_id, events.PY_RETURN, _on_return)
-        _monitoring.set_events(_tool_id, events.PY_THROW)  # it cannot be had for one function
+    if _tool_id is None and (_tool_id := _claim_tool_id()) is None:
+        return False
     if not _monitoring.get_local_events(_tool_id, code):
         wanted = events.PY_YIELD | events.PY_RESUME | events.PY_RETURN
         _monitoring.set_local_events(_tool_id, code, wanted)
@@ -191,9 +202,11 @@ def follow(token: int, frame: FrameType | None) -> bool:
 def forget(token: int) -> None:
     if place := _places.pop(token, None):
         owners, owner_id = place
-        owners[owner_id].remove(token)
-        if not owners[owner_id]:
-            del owners[owner_id]
+        tokens = owners.get(owner_id, [])
+        if token in tokens:  # not so if its owner began it just as another thread ended the last
+            tokens.remove(token)
+        if not tokens:
+            owners.pop(owner_id, None)
     if profiled_tokens := _thread.profiled_tokens:
         profiled_tokens.discard(token)
         if not _frames:  # the others ended on other threads

@@ -79,7 +79,7 @@ def test_a_wheel_built_from_the_sdist(source, tmp_path, no_compiler, actor):
 
 @pytest.mark.parametrize(("machine", "tag"), [("x86_64", "x86_64"), ("arm64", "aarch64")])
 def test_a_wheel_is_tagged_for_the_machine_that_it_is_built_for(machine, tag):
-    code = "import setup as s; print(*s.StableAbiWheel(s.NativeDistribution()).get_tag())"
+    code = "import setup as s; print(*s.NativeWheel(s.NativeDistribution()).get_tag())"
     environment = {**os.environ, "JTRACE_MACHINE": machine}
     assert (
         run(sys.executable, "-Bc", code, cwd=ROOT, env=environment) == f"cp311 abi3 linux_{tag}\n"
