@@ -41,15 +41,13 @@ class BpfFeatures(NamedTuple):
     sleepable_uprobes: bool
     """Linux 6.0: a marker can read a name from a page that is not yet in memory."""
     multi_uprobes: bool
-    """Linux 6.6: one link for all of a file's markers."""
+    """Linux 6.10: one link for all of a file's markers, in all of a process's threads."""
     fetch_atomics: bool
     """Linux 5.18 on arm64."""
     counter_times: bool
     """bpf_perf_event_read_value, which Debian's 6.12.122 refuses."""
     call_probes: bool
     """Linux 7.3 on x86-64: a probe on a 10-byte no-op becomes a call, with no trap."""
-    process_links: bool
-    """Linux 6.10: such a link's PID stands for all of a process's threads, not for one."""
 
 
 def _refusal(kind: int, code: bytes, flags: int = 0) -> str | None:
@@ -142,10 +140,9 @@ def probe_features() -> BpfFeatures:
     return BpfFeatures(
         sleepable_uprobes=_refusal(KPROBE, b"", _SLEEPABLE) is None,
         # Only a kernel that knows the link gets as far as objecting to the folder.
-        multi_uprobes=_link_error(0) == errno.EBADF,
+        # "bpf: fix multi-uprobe PID filtering logic" also made a negative PID the first fault.
+        multi_uprobes=_link_error(0) == errno.EBADF and _link_error(-1) == errno.EINVAL,
         fetch_atomics=_refusal(_RAW_TRACEPOINT, _FETCH_AND_ADD) is None,
         counter_times=_has_counter_times(),
         call_probes=_has_call_probes(),
-        # "bpf: fix multi-uprobe PID filtering logic" also made a negative PID the first fault.
-        process_links=_link_error(-1) == errno.EINVAL,
     )

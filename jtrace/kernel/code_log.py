@@ -1,15 +1,14 @@
 """perf's log of which code each process maps. It outlives the processes, unlike /proc."""
 
 import mmap
-import os
 import struct
 import threading
-import time
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
 from jtrace.kernel.perf_events import open_code_log
+from jtrace.kernel.time_namespaces import kernel_monotonic_ns
 
 _RING_BYTES = 512 * 1024
 _MAX_SAVED_BYTES = 64 * 2**20
@@ -84,25 +83,35 @@ def _changes(data: bytes) -> Iterator[Change]:
 
 
 class _Ring:
-    def __init__(self, cpu: int) -> None:
-        fd = open_code_log(cpu)
+    def __init__(self, cpu: int, size: int) -> None:
+        self._size = size
+        self.event = open(open_code_log(cpu), "rb", buffering=0)  # noqa: SIM115
         try:
-            self._memory = mmap.mmap(fd, mmap.PAGESIZE + _RING_BYTES)
-        finally:
-            os.close(fd)
+            self._memory = mmap.mmap(self.event.fileno(), mmap.PAGESIZE + size)
+        except OSError:
+            self.event.close()
+            raise
         self._words = memoryview(self._memory).cast("Q")
 
     def take(self) -> bytes:
         head, tail = self._words[_HEAD_WORD], self._words[_TAIL_WORD]
-        first = mmap.PAGESIZE + tail % _RING_BYTES
+        first = mmap.PAGESIZE + tail % self._size
         data = self._memory[first : first + head - tail]
         data += self._memory[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
         self._words[_TAIL_WORD] = head
         return data
 
+    def close(self) -> None:
+        self._words.release()
+        self._memory.close()
+        self.event.close()
+
 
 class CodeLog:
-    def __init__(self) -> None:
+    """The forks, execs, exits and executable mappings of every process."""
+
+    def __init__(self, ring_bytes: int = _RING_BYTES) -> None:
+        self._ring_bytes = ring_bytes
         self._rings: dict[int, _Ring] = {}
         self._saved = bytearray()
         self._too_new: list[Change] = []
@@ -112,7 +121,13 @@ class CodeLog:
         """Also after the CPU has been offline."""
         self.save()
         with self._lock:
-            self._rings[cpu] = _Ring(cpu)
+            if old := self._rings.pop(cpu, None):
+                old.close()
+            self._rings[cpu] = _Ring(cpu, self._ring_bytes)
+
+    def descriptors(self) -> list[int]:
+        """Each becomes readable when its ring is half full."""
+        return [ring.event.fileno() for ring in self._rings.values()]
 
     def save(self) -> None:
         """Makes room in the kernel. Any thread may call it."""
@@ -123,10 +138,14 @@ class CodeLog:
     def take(self) -> list[Change]:
         """In order of time."""
         # A later change may rest on one in a ring that has been read already.
-        now_ns = time.monotonic_ns()
+        now_ns = kernel_monotonic_ns()
         self.save()
         with self._lock:
             data, self._saved = bytes(self._saved), bytearray()
         changes = sorted([*self._too_new, *_changes(data)], key=attrgetter("time_ns"))
         self._too_new = [change for change in changes if change.time_ns > now_ns]
         return changes[: len(changes) - len(self._too_new)]
+
+    def close(self) -> None:
+        for ring in self._rings.values():
+            ring.close()

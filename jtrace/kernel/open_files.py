@@ -1,5 +1,6 @@
 """The limit on open files. Many readers take a failed open for a missing file, so none may fail."""
 
+import functools
 import os
 import resource
 
@@ -11,15 +12,27 @@ FOR_A_TRACE = 100
 REMEDY = "raise the limit on open files (ulimit -n)"
 
 
-def has_room(files: int) -> bool:
-    """Beside the reserve."""
+def room() -> int:
+    """How many more files can be opened, beside the reserve."""
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     try:
-        return len(os.listdir("/proc/self/fd")) + files + RESERVE <= limit
+        return limit - len(os.listdir("/proc/self/fd")) - RESERVE
     except FileNotFoundError:  # without /proc, there is no telling
-        return True
+        return limit - RESERVE
     except OSError:
-        return False
+        return 0
+
+
+def has_room(files: int) -> bool:
+    return files <= room()
+
+
+@functools.cache
+def raise_limit() -> None:
+    """Takes all that the hard limit allows. A command that is forked later gets the old limit."""
+    limits = _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    os.register_at_fork(after_in_child=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits))
 
 
 def too_few() -> JtraceError:

@@ -4,12 +4,17 @@ import ctypes
 import os
 import stat
 import struct
+import threading
+from contextlib import suppress
 from typing import BinaryIO
 
-from jtrace.kernel.syscalls import syscall
+from jtrace.kernel.syscalls import checked, libc, syscall
 
 _RESOLVE_NO_MAGIC_LINKS = 0x02
 _RESOLVE_IN_ROOT = 0x10
+_OPEN_TREE_CLONE, _AT_EMPTY_PATH = 1, 0x1000
+_COPY_OF_MOUNT = _OPEN_TREE_CLONE | _AT_EMPTY_PATH | os.O_CLOEXEC
+_CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
 
 
 class Handle:
@@ -51,6 +56,37 @@ class Handle:
         except OSError:
             return None
         return status if is_stored else None
+
+    def is_deleted(self) -> bool:
+        return not os.fstat(self._fd).st_nlink
+
+    def detached(self, mount_namespace: str) -> "Handle":
+        """The same file through a mount of its own, so that holding it makes no `umount` fail.
+
+        A mount can be copied only from inside its namespace, whose file in /proc is given.
+        Where that is not allowed, or the file has no mount, this handle is returned.
+        """
+        copies: list[Handle] = []
+
+        def copy() -> None:
+            empty = ctypes.create_string_buffer(1)
+            copies.append(
+                Handle(syscall("open_tree", self._fd, ctypes.addressof(empty), _COPY_OF_MOUNT))
+            )
+
+        def copy_from_inside() -> None:
+            with suppress(OSError), open(mount_namespace, "rb", buffering=0) as namespace:
+                checked(libc.unshare(_CLONE_FS))  # so that this thread alone moves
+                checked(libc.setns(namespace.fileno(), _CLONE_NEWNS))
+                copy()
+
+        try:
+            copy()
+        except OSError:
+            thread = threading.Thread(target=copy_from_inside, name="jtrace-mount")
+            thread.start()
+            thread.join()
+        return copies[0] if copies else self
 
     def open(self) -> BinaryIO:
         if not self.regular_status():

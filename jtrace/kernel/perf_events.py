@@ -108,6 +108,11 @@ def takes_events(cpu: int) -> bool:
     return True
 
 
+def open_on_thread(encoding: Encoding, thread: int) -> int:
+    """Counts that thread alone."""
+    return _open(encoding, thread, -1)
+
+
 def open_on_task(encoding: Encoding, thread: int, *, from_exec: bool) -> int:
     """Counts it, and all that it starts. Reading gives the value, enabled and running times."""
     flags = _INHERITED | (_DISABLED | _ENABLED_AT_EXEC if from_exec else 0)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+from jtrace.kernel.files import read_text
+
 _MAX_MAPPINGS = 65_536
 _CODE_MAPPING = re.compile(rb"^(\w+)-(\w+) ..x. \w+ (\S+) ([1-9]\d*) (.*)", re.MULTILINE)
 
@@ -24,6 +26,7 @@ class Mapping(NamedTuple):
     end: int
     is_writable: bool
     is_code: bool
+    is_private: bool
     file_offset: int
     device: bytes
     inode: int
@@ -61,7 +64,7 @@ def mappings(pid: int) -> Iterator[Mapping]:
             addresses, permissions, offset, device, inode = line.split(maxsplit=5)[:5]
             if inode != b"0":
                 start, end = (int(address, 16) for address in addresses.split(b"-"))
-                flags = b"w" in permissions, b"x" in permissions
+                flags = b"w" in permissions, b"x" in permissions, b"p" in permissions
                 yield Mapping(start, end, *flags, int(offset, 16), device, int(inode))
 
 
@@ -77,6 +80,12 @@ def mapped_code(pid: int) -> Iterator[tuple[CodeFile, str]]:
     for start, end, device, inode, path in _CODE_MAPPING.findall(text):
         link = f"{folder}/map_files/{int(start, 16):x}-{int(end, 16):x}"
         yield CodeFile(int(inode), device, path, (root[0], root[1])), link
+
+
+def owner_of(pid: int) -> int | None:
+    """Its real user id."""
+    words = (read_text(f"/proc/{pid}/status") or "").partition("\nUid:")[2].split()
+    return int(words[0]) if words else None
 
 
 def network_of(pid: int | str) -> int:

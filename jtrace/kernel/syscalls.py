@@ -28,6 +28,7 @@ _NUMBERS_BY_MACHINE = {
     },
 }
 _NUMBERS = {
+    "open_tree": 428,
     "openat2": 437,
     "pidfd_open": 434,
     "pidfd_send_signal": 424,

@@ -1,7 +1,7 @@
 /*
- * When a file with jtrace markers has been loaded, this hands it to the tracer and waits until its
- * probes are live. Other files never wait. The wait ends when the far end of a pipe closes, as it
- * does when the tracer dies, or at a time limit.
+ * Makes a process wait until the tracer has given it probes: when it has loaded a file with
+ * markers, and when it is the new child of a process that has some. Others never wait. The wait
+ * ends with the tracer's answer, with its death, or at a time limit.
  */
 #include "preload.h"
 
@@ -12,6 +12,7 @@
  */
 #define PART_CHARS 32
 #define MAX_NOTE_BYTES (4 << 20)
+#define NO_FILE (-1)
 
 enum {
 	EINTR = 4, POLLIN = 1, SHT_NOTE = 7,
@@ -20,7 +21,9 @@ enum {
 
 static struct { u16 family; char abstract, name[PART_CHARS]; } __attribute__((packed)) tracer;
 static char secret[PART_CHARS];
-static int holds_every_file;
+static int holds_every_file, has_probes;
+
+extern IMPORT int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
 
 /* Copied now, because programs overwrite their environment to set their title. */
 int find_holding_tracer(char **environment)
@@ -63,7 +66,7 @@ static int send_to_tracer(int file, int release)
 {
 	struct { const void *data; u64 size; } body = { secret, sizeof(secret) };
 	struct { u64 size; int level, type, files[2]; } rights = {
-		sizeof(rights), SOL_SOCKET, SCM_RIGHTS, { file, release }
+		sizeof(rights) - (file == NO_FILE ? sizeof(int) : 0), SOL_SOCKET, SCM_RIGHTS, { release, file }
 	};
 	struct { void *name; u64 name_size; void *parts; u64 part_count; void *control; u64 control_size, flags; }
 		message = { &tracer, sizeof(tracer), &body, 1, &rights, sizeof(rights), 0 };
@@ -89,13 +92,47 @@ static void wait_for_probes(int file)
 
 	struct { int file; short events, ready; } released = { pipe[0], POLLIN, 0 };
 	long left[2] = { HOLD_LIMIT_S, 0 }; /* the system call counts this down */
-	while (sent && call(PPOLL, (long)&released, 1, (long)left, 0, 0) == -EINTR)
+	long ready = 0;
+	char answer = 0;
+
+	while (sent && (ready = call(PPOLL, (long)&released, 1, (long)left, 0, 0)) == -EINTR)
 		;
+	if (ready > 0)
+		call(READ, pipe[0], (long)&answer, 1, 0, 0);
+	has_probes = answer;
 	call(CLOSE, pipe[0], 0, 0, 0, 0);
+}
+
+static void hold_child(void)
+{
+	if (has_probes && is_surely_unfiltered())
+		wait_for_probes(NO_FILE);
+}
+
+int has_markers(int file)
+{
+	return find_section(file, names_provider) != 0;
 }
 
 void hold_for(const struct link_map *object, int file)
 {
-	if (may_make_calls() && (holds_every_file || find_section(file, names_provider)))
-		wait_for_probes(file);
+	static int watches_forks;
+
+	if (!may_make_calls() || !(holds_every_file || has_markers(file)))
+		return;
+	if (__register_atfork && !watches_forks++)
+		__register_atfork(0, 0, hold_child, 0);
+	wait_for_probes(file);
+}
+
+/* A library that is unloaded, overwritten in place and loaded again must not get its old probes. */
+EXPORT int dlclose(void *library)
+{
+	int result = NEXT(dlclose) ? NEXT(dlclose)(library) : 0; /* musl unloads nothing */
+
+	if (has_probes && is_surely_unfiltered() && begin_calls()) {
+		wait_for_probes(NO_FILE);
+		end_calls();
+	}
+	return result;
 }

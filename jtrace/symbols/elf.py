@@ -111,11 +111,11 @@ class ElfFile:
                 return address - start + offset
         return None
 
-    def is_mapped_twice(self, offset: int) -> bool:
-        """Whether two writable segments hold the page of this offset. Follows `file_offset`."""
+    def is_mapped_twice(self, offset: int, *, writable_only: bool = False) -> bool:
+        """Whether two segments hold the page of this offset. Follows `file_offset`."""
         page = offset // mmap.PAGESIZE
         holders = (
-            flags & _PF_WRITE
+            (flags & _PF_WRITE or not writable_only)
             and start // mmap.PAGESIZE <= page <= (start + size - 1) // mmap.PAGESIZE
             for _, flags, start, _, size in self._segments or ()
         )

@@ -1,8 +1,9 @@
-"""The tracer's end of markers/hold.c, which holds a program at load until its probes are live."""
+"""The tracer's end of markers/hold.c, which holds a process until its probes are live."""
 
 import _socket as socket  # the wrapper takes 5 ms to import, and the ledger's load would wait
 import os
 import select
+import stat
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,29 +12,47 @@ from jtrace.kernel.own_process import seccomp_filters
 
 HOLD_LIMIT_S = 2
 _MAX_REQUESTS_PER_TURN = 64
+_CREDENTIALS = struct.Struct("iII")
+_CONTROL_BYTES = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(struct.calcsize("2i"))
+
+
+def _is_pipe(fd: int) -> bool:
+    """Root must not write to a file that a program has chosen."""
+    return stat.S_ISFIFO(os.fstat(fd).st_mode)
 
 
 class HoldRequest(NamedTuple):
-    file_fd: int
+    """A process that waits for its probes."""
+
+    pid: int
     release_fd: int
+    file_fd: int | None = None
+    """The file that it has just loaded. After a fork or a `dlclose` there is none."""
 
     def is_still_held(self) -> bool:
         poller = select.poll()
         poller.register(self.release_fd, select.POLLERR)
         return not poller.poll(0)
 
+    def answer(self, *, has_probes: bool) -> None:
+        """Lets the process go on. If it has probes, its children will wait for theirs."""
+        os.write(self.release_fd, bytes([has_probes]))
+
     def close(self) -> None:
-        """Lets the process go on."""
-        os.close(self.file_fd)
         os.close(self.release_fd)
+        if self.file_fd is not None:
+            os.close(self.file_fd)
 
 
 class Hold:
+    """The socket at which the processes of one command ask to be held."""
+
     def __init__(self) -> None:
         self._name = "jtrace-" + os.urandom(13).hex()[:25]
         # Anyone can see the socket's name. Only the target's environment has this.
         self._secret = os.urandom(16).hex()
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         self._socket.bind("\0" + self._name)
 
     def variables(self, *, every_file: bool) -> dict[str, str]:
@@ -47,13 +66,16 @@ class Hold:
         for _ in range(_MAX_REQUESTS_PER_TURN):
             try:
                 body, controls, _, _ = self._socket.recvmsg(
-                    64, socket.CMSG_LEN(8), socket.MSG_CMSG_CLOEXEC
+                    64, _CONTROL_BYTES, socket.MSG_CMSG_CLOEXEC
                 )
             except BlockingIOError:
                 return
-            fds = [fd for _, _, data in controls for (fd,) in struct.iter_unpack("i", data)]
-            if body == self._secret.encode() and len(fds) == 2:
-                yield HoldRequest(*fds)
+            data = {kind: content for _, kind, content in controls}
+            fds = memoryview(data.get(socket.SCM_RIGHTS, b"")).cast("i").tolist()
+            pid, _, _ = _CREDENTIALS.unpack(data[socket.SCM_CREDENTIALS])
+            if body == self._secret.encode() and pid and 1 <= len(fds) <= 2 and _is_pipe(fds[0]):
+                os.set_blocking(fds[0], False)
+                yield HoldRequest(pid, *fds)
             else:
                 for fd in fds:
                     os.close(fd)

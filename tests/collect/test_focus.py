@@ -54,7 +54,7 @@ def has_zones_armed(pid, program):
         )
 
 
-@pytest.mark.parametrize("lack", [None, "multi_uprobes", "process_links"])
+@pytest.mark.parametrize("lack", [None, "multi_uprobes"])
 def test_zones_are_on_only_while_their_process_is_open(
     zoned_actor, private_copy, monkeypatch, lack
 ):
@@ -87,8 +87,7 @@ def test_zones_are_on_only_while_their_process_is_open(
             assert figures.opened.so_far.zones[0].metrics.cpu_s > 0.018
             assert len(figures.opened.living_threads) == 2
             assert has_zones_armed(opened.pid, program)
-            if features.process_links or not features.multi_uprobes:
-                assert not has_zones_armed(other.pid, program)
+            assert not has_zones_armed(other.pid, program)
 
             feed.open_process(None)
             until(lambda _: not has_zones_armed(opened.pid, program))

@@ -1,12 +1,14 @@
 """The phases that processes are in when a trace begins, from the record that jtrace.h keeps."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
 from typing import NamedTuple
 
 from jtrace.collect.bpf.ledger import Ledger
+from jtrace.collect.bpf.marked_files import MarkedFile
 from jtrace.collect.bpf.marker_sites import PHASE_RECORD
 from jtrace.collect.bpf.names import PhaseNames, read_memory
+from jtrace.collect.names import Note
 from jtrace.ebpf.records import NAME_BYTES, Injection, ReservedPhase
 from jtrace.kernel.processes import mappings
 from jtrace.kernel.task_usage import read_stat
@@ -61,26 +63,55 @@ def phases_under_way(
     }
 
 
-def inject_phases_under_way(
-    ledger: Ledger,
-    names: PhaseNames,
-    process_by_pid: Mapping[int, int],
-    record_offsets: Mapping[int, int],
-    root_pid: int,
-    start_ns: int,
-) -> Iterator[str]:
-    """Yields notes. The probes are live by now, and a marker that they have seen wins."""
-    read = partial(read_current_phase, offsets_by_inode=record_offsets)
-    for pid, found in phases_under_way(process_by_pid, read).items():
-        if found.is_in_doubt:
-            yield f"The phase that PID {pid} was in is (unknown): its libraries disagree on it."
-            phase: int = ReservedPhase.PHASE_UNKNOWN
-        elif found.name is not None:
-            phase = names.id_for(found.name)
-        elif pid == root_pid:
-            phase = ReservedPhase.PHASE_START
-        else:
-            continue
-        ledger.inject_phase(Injection.INJECT_FOUND, process_by_pid[pid], phase, start_ns)
-        if read(pid) is None:  # it has exited, perhaps before there was a phase to end
-            ledger.inject_phase(Injection.INJECT_END, process_by_pid[pid], 0, start_ns)
+def _record_offsets(files: Iterable[MarkedFile]) -> dict[int, int]:
+    """By inode number alone: on some file systems, /proc/PID/maps names another device."""
+    offsets = ((file.id.inode, file.phase_record_offset) for file in files)
+    return {inode: offset for inode, offset in offsets if offset is not None}
+
+
+class PhasesUnderWay:
+    """Tells the ledger of phases that began before their process had probes.
+
+    The probes are live by now, and a marker that they have seen wins.
+    """
+
+    def __init__(self, ledger: Ledger, names: PhaseNames, root_pid: int, note: Note) -> None:
+        self._ledger = ledger
+        self._names = names
+        self._root_pid = root_pid
+        self._note = note
+
+    def inject_at_start(
+        self,
+        process_by_pid: Mapping[int, int],
+        files_by_pid: Mapping[int, Iterable[MarkedFile]],
+        start_ns: int,
+    ) -> None:
+        offsets = {pid: _record_offsets(files) for pid, files in files_by_pid.items()}
+        pids = [pid for pid in offsets if offsets[pid]]
+        under_way = phases_under_way(pids, lambda pid: read_current_phase(pid, offsets[pid]))
+        for pid, found in under_way.items():
+            if found.is_in_doubt:
+                self._note(
+                    f"The phase that PID {pid} was in is (unknown): its libraries disagree on it."
+                )
+                phase: int = ReservedPhase.PHASE_UNKNOWN
+            elif found.name is not None:
+                phase = self._names.id_for(found.name)
+            elif pid == self._root_pid:
+                phase = ReservedPhase.PHASE_START
+            else:
+                continue
+            self._inject(pid, process_by_pid[pid], phase, start_ns)
+
+    def inject_late(self, pid: int, process: int, files: Iterable[MarkedFile]) -> None:
+        """For a process that has loaded these files during the trace, and did not wait."""
+        offsets = _record_offsets(files)
+        found = read_current_phase(pid, offsets) if offsets else None
+        if found and found.name is not None and not (found.is_inherited or found.is_in_doubt):
+            self._inject(pid, process, self._names.id_for(found.name), time.monotonic_ns())
+
+    def _inject(self, pid: int, process: int, phase: int, time_ns: int) -> None:
+        self._ledger.inject_phase(Injection.INJECT_FOUND, process, phase, time_ns)
+        if not any(mappings(pid)):  # it has exited, perhaps before there was a phase to end
+            self._ledger.inject_phase(Injection.INJECT_END, process, 0, time_ns)

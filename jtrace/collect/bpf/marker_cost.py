@@ -36,17 +36,13 @@ def _marker_cost_ns(linker: MarkerLinker, trap: Trap, cleanup: ExitStack) -> int
         run = library.run_function
     else:
         probes = read_probes(elf)
-        sites, _ = marker_sites(
-            elf,
-            probes,
-            zones=True,
-            call_probes=trap == Trap.TRAP_CALL,
-            file_number=linker.next_file_number(),
-        )
+        sites, _ = marker_sites(elf, probes, zones=True, call_probes=trap == Trap.TRAP_CALL)
         run = library.run_zones
     links: list[Closer] = []
     cleanup.callback(close_together, links)
-    linker.attach(path, sites, links)
+    numbers, pid = linker.number_markers(sites), os.getpid()
+    links += linker.link_process(path, sites, numbers, pid)
+    links += linker.link_thread(path, sites, numbers, pid, pid)
 
     rounds_ns = []
     for _ in range(_ROUNDS):

@@ -1,84 +1,115 @@
-"""Attaching the ledger's marker programs to the sites in a file."""
+"""Attaching the ledger's marker programs to the sites in a file, for one process."""
 
-import errno
+import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from jtrace.collect.bpf.ledger import Ledger
 from jtrace.collect.bpf.marker_sites import Site
 from jtrace.ebpf import records
 from jtrace.kernel.bpf_syscall import ProbePoint, link_uprobes, run_program
+from jtrace.kernel.uprobe_events import open_uprobe
 
 _CLOSING_THREADS = 32
 
 Closer = Callable[[], None]
+MarkerNumbers = Mapping[bytes, int]
+"""For each packed `Marker`, its place in the kernel's table of markers."""
 
 
 def close_together(closers: list[Closer]) -> None:
-    """Each link takes about 90 ms to close, nearly all of it waiting."""
+    """A link can take 90 ms to close, nearly all of it waiting."""
 
     def close_some(first: int) -> None:
         for close in closers[first::_CLOSING_THREADS]:
             close()
 
     count = min(len(closers), _CLOSING_THREADS)
-    threads = [threading.Thread(target=close_some, args=(first,)) for first in range(count)]
+    threads = [threading.Thread(target=close_some, args=(first,)) for first in range(1, count)]
     for thread in threads:
         thread.start()
+    close_some(0)
     for thread in threads:
         thread.join()
     closers.clear()
 
 
+def _points(sites: Iterable[Site], numbers: MarkerNumbers) -> list[ProbePoint]:
+    return [ProbePoint(s.file_offset, s.semaphore_offset, numbers[s.marker]) for s in sites]
+
+
 class MarkerLinker:
+    """Makes links, and keeps the kernel's table of what to do at each marker."""
+
     def __init__(self, ledger: Ledger) -> None:
         self.features = ledger.features
         self._object = ledger.object
         self._programs = [ledger.object.program(name) for name in ledger.marker_programs]
-        self._marker_numbers: dict[bytes, int] = {}
-        self._files_seen = 0
+        self._free_numbers = list(range(records.MAX_MARKER_KINDS))
+        self._file_numbers = itertools.count(1)
 
-    def next_file_number(self) -> int:
-        """0 once numbers, which make markers differ, threaten to fill the table of markers."""
-        self._files_seen += 1
-        return self._files_seen * (len(self._marker_numbers) < records.MAX_MARKER_KINDS // 2)
+    @property
+    def free_numbers(self) -> int:
+        return len(self._free_numbers)
 
-    def _marker_number(self, marker: bytes) -> int:
-        if marker not in self._marker_numbers:
-            if len(self._marker_numbers) >= records.MAX_MARKER_KINDS:
-                raise OSError(errno.E2BIG, "their arguments take too many forms")
-            self._object.map("markers").update(len(self._marker_numbers), marker)
-            self._marker_numbers[marker] = len(self._marker_numbers)
-        return self._marker_numbers[marker]
+    def number_markers(self, sites: Iterable[Site]) -> MarkerNumbers:
+        """Stores one file's markers in the kernel. Ask `free_numbers` first."""
+        numbers, file_number = {}, next(self._file_numbers)
+        for packed in {site.marker for site in sites}:
+            marker = records.Marker.from_buffer_copy(packed)
+            if marker.literal_in:  # such a name is read only once for each file
+                marker.literal_in = file_number
+            numbers[packed] = self._free_numbers.pop()
+            self._object.map("markers").update(numbers[packed], bytes(marker))
+        return numbers
 
-    def attach(self, path: str, sites: Sequence[Site], links: list[Closer], pid: int = 0) -> None:
-        """Adds to `links` as it goes, so that the caller can undo a failure.
+    def free_markers(self, numbers: MarkerNumbers) -> None:
+        """Call once no link uses them."""
+        self._free_numbers += numbers.values()
 
-        With a PID, other processes are spared the traps where the kernel allows.
-        """
-        if self.features.multi_uprobes and not self.features.process_links:
-            pid = 0
+    def descriptors_for(self, sites: Sequence[Site]) -> int:
+        """How many the links to these sites keep open."""
+        if self.features.multi_uprobes:
+            return len(self._programs) * len({site.is_return for site in sites})
+        return 2 * len(self._programs) * len(sites)  # a perf event and a link
+
+    def link_process(
+        self, path: str, sites: Sequence[Site], numbers: MarkerNumbers, pid: int
+    ) -> Iterator[Closer]:
+        """Makes the links that last as long as the process. Follow it with `link_thread`."""
+        if not self.features.multi_uprobes:
+            return
+        for at_return, points in self._in_order(sites, numbers):
+            for program in self._programs:
+                link = link_uprobes(program.fd, path, points, at_return=at_return, pid=pid)
+                yield partial(os.close, link)
+
+    def link_thread(
+        self, path: str, sites: Sequence[Site], numbers: MarkerNumbers, pid: int, thread: int
+    ) -> Iterator[Closer]:
+        """Makes the links that serve the whole process, but only while this thread lives."""
+        if not self.features.multi_uprobes:
+            for at_return, points in self._in_order(sites, numbers):
+                for program in self._programs:
+                    for point in points:
+                        link = program.attach_uprobe(path, point, at_return=at_return, pid=thread)
+                        yield link.close
+        elif thread != pid:
+            # A process's link plants its probes through the main thread, which has ended.
+            for point in dict.fromkeys(_points(sites, numbers)):
+                yield partial(os.close, open_uprobe(path, point, thread))
+
+    @staticmethod
+    def _in_order(
+        sites: Sequence[Site], numbers: MarkerNumbers
+    ) -> Iterator[tuple[bool, list[ProbePoint]]]:
         # The last attached runs first. Where one zone ends and another begins, that is the end.
-        ordered = sorted(sites, key=lambda s: records.Marker.from_buffer_copy(s.marker).action)
+        ordered = sorted(sites, key=lambda site: site.action)
         for at_return in (True, False):
-            points = [
-                ProbePoint(
-                    site.file_offset, site.semaphore_offset, self._marker_number(site.marker)
-                )
-                for site in ordered
-                if site.is_return == at_return
-            ]
-            for program in self._programs if points else ():
-                if self.features.multi_uprobes:
-                    link = link_uprobes(program.fd, path, points, at_return=at_return, pid=pid)
-                    links.append(partial(os.close, link))
-                else:
-                    links.extend(
-                        program.attach_uprobe(path, point, at_return=at_return, pid=pid).close
-                        for point in points
-                    )
+            if points := _points((s for s in ordered if s.is_return == at_return), numbers):
+                yield at_return, points
 
     def begin_trial(self) -> None:
         """The calling thread joins the target, once the trace is over."""

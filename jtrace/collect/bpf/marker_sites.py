@@ -55,11 +55,12 @@ class Site(NamedTuple):
     is_return: bool = False
 
     @property
+    def action(self) -> int:
+        return int(Marker.from_buffer_copy(self.marker).action)
+
+    @property
     def is_for_phases(self) -> bool:
-        return Marker.from_buffer_copy(self.marker).action in (
-            Action.MARK_PHASE,
-            Action.RESET_PHASE,
-        )
+        return self.action in (Action.MARK_PHASE, Action.RESET_PHASE)
 
 
 def _argument(operand: Operand, slot: int) -> Argument:
@@ -80,14 +81,20 @@ def pack_marker(
     trap: Trap,
     operands: Mapping[int, Operand],
     given_name: int = 0,
-    literal_in: int = 0,
+    *,
+    is_literal: bool = False,
 ) -> bytes:
     arguments = tuple(_argument(operands.get(slot, _ZERO), slot) for slot in range(3))
-    return bytes(Marker(arguments, given_name, literal_in, action, trap))
+    return bytes(Marker(arguments, given_name, is_literal, action, trap))
 
 
 def given_marker(action: Action, trap: Trap, given_name: int, stack_pointer: Operand) -> bytes:
     return pack_marker(action, trap, {_TOKEN: stack_pointer}, given_name)
+
+
+def gate_site(no_op_offset: int) -> Site:
+    """The probe that tells a process that it is traced. It is never hit."""
+    return Site(no_op_offset, 0, pack_marker(Action.NOTICE, Trap.TRAP_BREAKPOINT, {}))
 
 
 def cheapest_trap(elf: ElfFile, probe: SdtProbe, *, call_probes: bool) -> tuple[int, Trap]:
@@ -124,12 +131,10 @@ def marker_sites(
     *,
     zones: bool,
     call_probes: bool,
-    file_number: int = 0,
 ) -> tuple[list[Site], list[str]]:
     """Returns the sites of jtrace's own probes, and what is wrong with any of them.
 
-    A marker whose name cannot be found still acts, under the name (other). With a
-    `file_number` that no other file has had, names that are literals are read only once.
+    A marker whose name cannot be found still acts, under the name (other).
     """
     wanted = _PROBES if zones else _PHASE_PROBES
     unique = {p.file_offset: p for p in probes if p.provider == "jtrace" and p.name in wanted}
@@ -158,8 +163,8 @@ def marker_sites(
                 f"the name at {probe.arguments[:60]!r} cannot be found, so it is listed as "
                 "(other); pass a `const char *` in a register, or leave the symbols in"
             )
-        literal_in = file_number if _LITERAL_MARK.search(probe.arguments) else 0
-        marker = pack_marker(action, trap, operands, literal_in=literal_in)
+        is_literal = bool(_LITERAL_MARK.search(probe.arguments))
+        marker = pack_marker(action, trap, operands, is_literal=is_literal)
         sites.append(Site(offset, probe.semaphore_offset, marker))
     return sites, list(dict.fromkeys(faults))[:_MAX_FAULTS]
 

@@ -8,7 +8,7 @@
  *   JTRACE_ZONE_END()               ...this
  *
  * A name is a `const char *` that need not outlive the marker. Each marker is a USDT probe: no-op
- * instructions, and a test of a pointer, until a tracer attaches. With JTRACE_DISABLE, and on systems
+ * instructions, and a test of two variables, until a tracer attaches. With JTRACE_DISABLE, and on systems
  * other than Linux on x86-64 and arm64, they compile to nothing and their arguments are not evaluated.
  *
  * Names that end in an underscore are private.
@@ -54,10 +54,12 @@
 #define JTRACE_ARGUMENT_(number) "8@{|%%}%" #number
 #define JTRACE_IN_REGISTER_(x86_64, arm64) __asm__(x86_64)
 #define JTRACE_CONSTANT_ "$"
+#define JTRACE_NO_OP_WORD_ 0x90909090
 #else
 #define JTRACE_IN_REGISTER_(x86_64, arm64) __asm__(arm64)
 #define JTRACE_CONSTANT_ ""
 #define JTRACE_NO_OP_ "nop"
+#define JTRACE_NO_OP_WORD_ 0xd503201f
 #define JTRACE_ARGUMENT_(number) "8@%" #number
 #endif
 /* Any register works. These are the ones that jtrace reads fastest. */
@@ -114,6 +116,38 @@ struct jtrace_phase_record_ {
 __attribute__((__weak__, __visibility__("default"), __section__(".jtrace.phase"), __aligned__(32)))
 struct jtrace_phase_record_ jtrace_current_phase_;
 
+/*
+ * The gate. jtrace's probes belong to one process, so a forked child has none for a moment. If its
+ * parent is traced, it waits for them at its first marker. The layouts and the sections are fixed.
+ */
+struct jtrace_gate_state_ {
+	char signature[12];
+	volatile char is_open; /* set by the tracer */
+	volatile char is_parent_traced, must_wait;
+};
+__attribute__((__weak__, __visibility__("hidden"), __section__(".jtrace.gate")))
+struct jtrace_gate_state_ jtrace_gate_ = { "jtrace-gate", 0, 0, 0 };
+
+/* It never runs. jtrace puts a probe on it, which the kernel removes however jtrace ends. */
+extern __attribute__((__weak__, __visibility__("hidden"))) const unsigned int jtrace_no_op_;
+__attribute__((__section__(".jtrace.no_op"))) const unsigned int jtrace_no_op_ = JTRACE_NO_OP_WORD_;
+
+/* It spins, since a sandbox might kill the program for any system call. The limit is about half a second. */
+static __attribute__((__noinline__, __cold__, __unused__)) void jtrace_wait_at_gate_(void)
+{
+	long turns = 1L << 30;
+
+	while (!jtrace_gate_.is_open && --turns)
+		;
+	jtrace_gate_.must_wait = 0;
+}
+
+JTRACE_INLINE_ void jtrace_pass_gate_(void)
+{
+	if (__builtin_expect(jtrace_gate_.must_wait, 0))
+		jtrace_wait_at_gate_();
+}
+
 JTRACE_INLINE_ void jtrace_tell_(int kind, const char *name, const char *site, unsigned long token, unsigned long bytes)
 {
 	jtrace_listener_ *listener = jtrace_current_phase_.listener;
@@ -126,6 +160,7 @@ JTRACE_INLINE_ void jtrace_phase_(const char *name, int is_literal)
 {
 	const char *kept = name;
 
+	jtrace_pass_gate_();
 	if (!is_literal && name) {
 		int at = 0;
 
@@ -148,6 +183,8 @@ JTRACE_INLINE_ void jtrace_phase_(const char *name, int is_literal)
 
 JTRACE_INLINE_ void jtrace_begin_(const char *name, int is_literal, const char *site, unsigned long token)
 {
+	jtrace_pass_gate_();
+
 	register const char *name_ JTRACE_NAME_ = name;
 	register const char *site_ JTRACE_DETAIL_ = site;
 	register unsigned long token_ JTRACE_TOKEN_ = token;
@@ -191,12 +228,20 @@ JTRACE_INLINE_ void jtrace_leave_(unsigned long *variable)
 	jtrace_end_token_((unsigned long)variable, *variable);
 }
 
+static __attribute__((__unused__)) void jtrace_before_fork_(void)
+{
+	jtrace_pass_gate_();
+	jtrace_gate_.is_open = 0;
+	jtrace_gate_.is_parent_traced = *(const volatile unsigned int *)&jtrace_no_op_ != JTRACE_NO_OP_WORD_;
+}
+
 /* A child follows its parent's phase until it marks its own, so the tracer must tell them apart. */
 static __attribute__((__unused__)) void jtrace_after_fork_(void)
 {
 	if (jtrace_current_phase_.name)
 		jtrace_current_phase_.name_at_fork = jtrace_current_phase_.name;
 	jtrace_current_phase_.name = 0;
+	jtrace_gate_.must_wait = jtrace_gate_.is_parent_traced;
 }
 
 #if __STDC_HOSTED__
@@ -206,7 +251,7 @@ __attribute__((__weak__, __visibility__("hidden"))) char jtrace_watches_forks_;
 static __attribute__((__constructor__)) void jtrace_watch_forks_(void)
 {
 	if (!jtrace_watches_forks_)
-		jtrace_pthread_atfork_(0, 0, jtrace_after_fork_);
+		jtrace_pthread_atfork_(jtrace_before_fork_, 0, jtrace_after_fork_);
 	jtrace_watches_forks_ = 1;
 }
 #endif

@@ -1,0 +1,146 @@
+"""Reading the markers of the files that a process has mapped."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jtrace.collect.bpf.fork_gate import ForkGate, find_gate
+from jtrace.collect.bpf.given_zones import GivenZones
+from jtrace.collect.bpf.marker_sites import Site, marker_sites, record_offset
+from jtrace.collect.names import Note
+from jtrace.kernel.path_handles import Handle
+from jtrace.kernel.processes import CodeFile, mapped_code, process_folder
+from jtrace.model.text import decode_path
+from jtrace.symbols.elf import ElfError, ElfFile, TooLargeError
+from jtrace.symbols.sdt import read_probes
+
+# A file counts as one site more than it has.
+_MAX_REMEMBERED_SITES = 50_000
+
+
+class FileId(NamedTuple):
+    device: int
+    inode: int
+
+
+class MarkedFile(NamedTuple):
+    """One version of a program or library that has markers."""
+
+    id: FileId
+    version: tuple[int, int]
+    """Its size and its time of modification."""
+    path: str
+    sites: tuple[Site, ...]
+    phase_record_offset: int | None
+    gate: ForkGate | None
+    has_fragile_semaphores: bool
+    """The kernel miscounts them if the file is probed before it has been loaded."""
+
+
+class MappedFile(NamedTuple):
+    """A marked file, and a way to reach it."""
+
+    file: MarkedFile
+    handle: Handle
+
+
+def seen_by(pid: int, path: bytes) -> Handle | None:
+    """The file at a path in a process's root. No link leads out of that root."""
+    root = Handle.of(f"{process_folder(pid)}/root")
+    return root and root.inside(path)
+
+
+class MarkedFiles:
+    """Tells which files have markers, and remembers the answers. It keeps no file open."""
+
+    def __init__(
+        self, given_zones: GivenZones, note: Note, *, zones: bool, call_probes: bool
+    ) -> None:
+        self._given_zones = given_zones
+        self._note = note
+        self._zones = zones
+        self._call_probes = call_probes
+        self._known: dict[tuple[int, ...], MarkedFile | None] = {}
+        self._remembered_sites = 0
+
+    def of_descriptor(self, fd: int) -> MarkedFile | None:
+        """For a file that is open for reading."""
+        status = os.fstat(fd)
+        if (key := _key(status)) not in self._known:
+            file = self._read(fd, status)
+            if self._remembered_sites > _MAX_REMEMBERED_SITES:
+                self._known.clear()
+                self._remembered_sites = 0
+            self._known[key] = file
+            self._remembered_sites += 1 + len(file.sites if file else ())
+        return self._known[key]
+
+    def of_handle(self, handle: Handle | None, inode: int | None = None) -> MappedFile | None:
+        """None also if the handle does not lead to a regular file with that inode number."""
+        status = handle and handle.regular_status()
+        if not (handle and status and inode in (None, status.st_ino)):
+            return None
+        try:
+            file = self._known[_key(status)]
+        except KeyError:
+            try:
+                with handle.open() as opened:
+                    file = self.of_descriptor(opened.fileno())
+            except OSError as error:
+                path = decode_path(os.readlink(handle.path))
+                self._note(f"Markers in {path}, if it has any, are not followed: {error.strerror}.")
+                return None
+        return file and MappedFile(file, handle)
+
+    def of_process(self, pid: int, unmarked: set[CodeFile]) -> Iterator[MappedFile]:
+        """`unmarked` spares the work on common libraries, when many processes are looked at."""
+        for code, link in dict(mapped_code(pid)).items():
+            if code in unmarked:
+                continue
+            if handle := Handle.of(link):
+                mapped = self.of_handle(handle)
+                if not mapped:
+                    unmarked.add(code)
+            else:  # that link takes CAP_SYS_ADMIN, and the process may have gone
+                mapped = self.of_handle(seen_by(pid, code.path.lstrip()), code.inode)
+            if mapped:
+                yield mapped
+
+    def _read(self, fd: int, status: os.stat_result) -> MarkedFile | None:
+        path = decode_path(os.readlink(f"/proc/self/fd/{fd}"))
+        try:
+            elf = ElfFile(fd)
+            probes = read_probes(elf)
+            sites, faults = marker_sites(
+                elf, probes, zones=self._zones, call_probes=self._call_probes
+            )
+            gate = find_gate(elf) if sites else None
+            sites += self._given_zones.sites(elf, path, probes)
+        except ElfError as error:
+            if isinstance(error, TooLargeError):
+                self._note(f"Markers in {path}, if it has any, are not followed: {error}.")
+            return None
+        for fault in faults:
+            self._note(f"Markers in {path}: {fault}.")
+        if not sites:
+            return None
+        return MarkedFile(
+            FileId(status.st_dev, status.st_ino),
+            (status.st_size, status.st_mtime_ns),
+            path,
+            tuple(sites),
+            record_offset(elf),
+            gate,
+            any(_is_fragile(elf, site) for site in sites),
+        )
+
+
+def _key(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _is_fragile(elf: ElfFile, site: Site) -> bool:
+    return bool(site.semaphore_offset) and (
+        elf.is_mapped_twice(site.semaphore_offset, writable_only=True)
+        or elf.is_mapped_twice(site.file_offset)
+    )

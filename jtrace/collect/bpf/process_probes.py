@@ -1,0 +1,330 @@
+"""The probes of each process.
+
+A probe belongs to one process, and lasts while that process has the file mapped. Other processes
+never get its traps. So they pay nothing, and the file can be overwritten and run again at once.
+"""
+
+import os
+import select
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from jtrace.collect.bpf.fair_shares import FairShares
+from jtrace.collect.bpf.marked_files import FileId, MappedFile, MarkedFile
+from jtrace.collect.bpf.marker_links import (
+    Closer,
+    MarkerLinker,
+    MarkerNumbers,
+    close_together,
+)
+from jtrace.collect.bpf.marker_sites import Site, gate_site
+from jtrace.collect.names import Note
+from jtrace.kernel import open_files
+from jtrace.kernel.path_handles import Handle
+from jtrace.kernel.processes import live_thread, mappings, owner_of, process_folder
+from jtrace.kernel.syscalls import pidfd_open
+
+EVERY_PROCESS = 0
+_MAX_DESCRIPTORS = 32_768
+_NO_ROOM_NOTE = (
+    "Markers in some processes are not followed, as their user's probes take too many "
+    f"descriptors. If it is below {_MAX_DESCRIPTORS:,}, {open_files.REMEDY}."
+)
+
+
+@dataclass
+class _ProbedFile:
+    """What the processes that have probes in one file share."""
+
+    marked: MarkedFile
+    handle: Handle
+    numbers: MarkerNumbers
+    user: int
+    """Whose share of the table of markers it takes."""
+    groups: int = 0
+
+
+@dataclass
+class _Links:
+    """One process's links to a group of sites in one file."""
+
+    pid: int
+    user: int
+    file: _ProbedFile
+    sites: Sequence[Site]
+    descriptors: int
+    thread: int = 0
+    of_process: list[Closer] = field(default_factory=list)
+    of_thread: list[Closer] = field(default_factory=list)
+
+
+@dataclass
+class _Process:
+    pidfd: int
+    user: int
+    files: dict[FileId, MarkedFile] = field(default_factory=dict)
+    """Also those whose probes were refused."""
+    links: dict[tuple[FileId, bool], _Links] = field(default_factory=dict)
+    """By file, and by whether they are those of zones on demand."""
+
+
+class ProcessProbes:
+    """Attaches and detaches probes as processes load files, unload them and end. For one thread."""
+
+    def __init__(self, linker: MarkerLinker, note: Note, *, zones_on_demand: bool) -> None:
+        self._linker = linker
+        self._note = note
+        self._zones_on_demand = zones_on_demand
+        self._zones_pid: int | None = None
+        self._processes: dict[int, _Process] = {}
+        self._pid_by_pidfd: dict[int, int] = {}
+        self._exits = select.epoll()
+        self._files: dict[tuple[FileId, tuple[int, int]], _ProbedFile] = {}
+        self._descriptor_shares, self._number_shares = FairShares(), FairShares()
+        self._free_descriptors = min(_MAX_DESCRIPTORS, open_files.room())
+        self._closing: list[tuple[_Links, threading.Thread]] = []
+
+    def fileno(self) -> int:
+        """Readable when a process with probes has ended. `ended_pids` tells which."""
+        return self._exits.fileno()
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether `tidy` will soon have more to let go of."""
+        return bool(self._closing)
+
+    def files_of(self, pid: int) -> list[MarkedFile]:
+        return list(self._processes[pid].files.values()) if pid in self._processes else []
+
+    def has_gates(self) -> bool:
+        return any(file.marked.gate for file in self._files.values())
+
+    def pids_without_main_thread(self) -> set[int]:
+        """Their probes hang on another thread, whose end nobody announces."""
+        return {
+            pid
+            for pid, process in self._processes.items()
+            if any(links.thread != pid for links in process.links.values())
+        }
+
+    def is_loaded(self, pid: int, file: MarkedFile) -> bool:
+        """False while the loader may still be mapping the pages of the file's semaphores."""
+        if not file.has_fragile_semaphores or file in self.files_of(pid):
+            return True
+        data = [m for m in mappings(pid) if m.inode == file.id.inode and m.is_writable]
+        semaphores = {site.semaphore_offset for site in file.sites} - {0}
+        return all(sum(bool(m.address_of(offset)) for m in data) == 1 for offset in semaphores)
+
+    def update(self, pid: int, mapped: Iterable[MappedFile]) -> list[MarkedFile]:
+        """Gives the process probes in exactly these files. Returns those that are new to it."""
+        wanted = {each.file.id: each for each in mapped}
+        process = self._processes.get(pid)
+        if process:
+            versions = {file.id: file.version for file, _ in wanted.values()}
+            kept = {id_: f for id_, f in process.files.items() if versions.get(id_) == f.version}
+            process.files = kept
+            self._unlink(process, lambda links: links.file.marked.id not in kept)
+        if not wanted:
+            self.drop(pid)
+            return []
+        if not (process := process or self._add_process(pid)):
+            return []
+        new = [each for each in wanted.values() if each.file.id not in process.files]
+        process.files.update((each.file.id, each.file) for each in new)
+        self._follow_live_thread(pid, process)
+        for each in new:
+            self._link(pid, process, each, on_demand=False)
+        if self._zones_pid in (pid, EVERY_PROCESS):
+            for each in wanted.values():
+                self._link(pid, process, each, on_demand=True)
+        return [each.file for each in new]
+
+    def demand_zones(self, pid: int | None) -> set[int]:
+        """Of one process, of EVERY_PROCESS, or of none. Returns the PIDs that need `update`."""
+        self._zones_pid = pid
+        wanted = {each for each in self._processes if pid in (each, EVERY_PROCESS)}
+        for each in self._processes.keys() - wanted:
+            links = self._processes[each].links
+            for key in [(file, on_demand) for file, on_demand in links if on_demand]:
+                self._start_closing(links.pop(key))
+        return wanted
+
+    def drop(self, pid: int) -> None:
+        if process := self._processes.pop(pid, None):
+            self._unlink(process, lambda _: True)
+            self._exits.unregister(process.pidfd)
+            del self._pid_by_pidfd[process.pidfd]
+            os.close(process.pidfd)
+            self._give_back_descriptors(process.user, 1)
+
+    def wait_for_removal(self, pid: int) -> None:
+        """Returns once the process has no probes left in files that it has unloaded."""
+        self._wait_for_closing(lambda links: links.pid == pid)
+
+    def ended_pids(self) -> list[int]:
+        """Those that have ended, and are yet to be dropped."""
+        return [self._pid_by_pidfd[pidfd] for pidfd, _ in self._exits.poll(0)]
+
+    def tidy(self) -> None:
+        """Lets go of what the links that have closed were using."""
+        closing, self._closing = self._closing, []
+        for links, thread in closing:
+            if thread.is_alive():
+                self._closing.append((links, thread))
+            else:
+                self._release(links)
+
+    def _add_process(self, pid: int) -> _Process | None:
+        user = owner_of(pid)
+        if user is None or not self._take_descriptors(user, 1):
+            return None
+        try:
+            process = _Process(pidfd_open(pid), user)
+        except OSError:  # it has gone
+            self._give_back_descriptors(user, 1)
+            return None
+        self._processes[pid] = process
+        self._pid_by_pidfd[process.pidfd] = pid
+        self._exits.register(process.pidfd, select.EPOLLIN)
+        return process
+
+    def _sites(self, file: MarkedFile, *, on_demand: bool) -> list[Site]:
+        sites = [
+            site
+            for site in file.sites
+            if on_demand == (self._zones_on_demand and not site.is_for_phases)
+        ]
+        return [*sites, gate_site(file.gate.no_op_offset)] if file.gate and not on_demand else sites
+
+    def _link(self, pid: int, process: _Process, mapped: MappedFile, *, on_demand: bool) -> None:
+        key, marked = (mapped.file.id, on_demand), mapped.file
+        if key in process.links or not self._sites(marked, on_demand=on_demand):
+            return
+        self._make_way(pid, marked)
+        # One more is for the file.
+        descriptors = 1 + self._linker.descriptors_for(self._sites(marked, on_demand=on_demand))
+        if not self._take_descriptors(process.user, descriptors):
+            return
+        if not (file := self._probed_file(pid, process.user, mapped)):
+            self._give_back_descriptors(process.user, descriptors)
+            return
+        sites = self._sites(file.marked, on_demand=on_demand)
+        links = process.links[key] = _Links(pid, process.user, file, sites, descriptors)
+        file.groups += 1
+        try:
+            links.of_process += self._linker.link_process(
+                file.handle.path, sites, file.numbers, pid
+            )
+            self._link_thread(links, live_thread(pid))
+        except OSError as error:
+            # Some of a file's markers would give wrong phases, which is worse than none.
+            self._start_closing(process.links.pop(key))
+            self._note_refusal(mapped.file, error)
+
+    def _link_thread(self, links: _Links, thread: int) -> None:
+        file, links.thread = links.file, thread
+        links.of_thread += self._linker.link_thread(
+            file.handle.path, links.sites, file.numbers, links.pid, thread
+        )
+
+    def _follow_live_thread(self, pid: int, process: _Process) -> None:
+        for links in process.links.values():
+            if (thread := live_thread(pid)) != links.thread and (
+                links.thread == pid or not os.path.exists(f"/proc/{pid}/task/{links.thread}")
+            ):
+                dead, links.of_thread = links.of_thread, []
+                try:
+                    self._link_thread(links, thread)
+                except OSError as error:
+                    self._note_refusal(links.file.marked, error)
+                close_together(dead)
+
+    def _note_refusal(self, file: MarkedFile, error: OSError) -> None:
+        if not isinstance(error, ProcessLookupError):
+            is_denied = isinstance(error, PermissionError)
+            remedy = " Probes need root or CAP_SYS_ADMIN." if is_denied else ""
+            self._note(f"Markers in {file.path} are not followed: {error.strerror}.{remedy}")
+
+    def _take_descriptors(self, user: int, count: int) -> bool:
+        if not self._descriptor_shares.allows(user, count, self._free_descriptors):
+            self._wait_for_closing(lambda _: True)
+        if not self._descriptor_shares.allows(user, count, self._free_descriptors):
+            self._note(_NO_ROOM_NOTE)
+            return False
+        self._descriptor_shares.take(user, count)
+        self._free_descriptors -= count
+        return True
+
+    def _give_back_descriptors(self, user: int, count: int) -> None:
+        self._descriptor_shares.give_back(user, count)
+        self._free_descriptors += count
+
+    def _probed_file(self, pid: int, user: int, mapped: MappedFile) -> _ProbedFile | None:
+        marked = mapped.file
+        if (key := (marked.id, marked.version)) not in self._files:
+            sites = [*self._sites(marked, on_demand=False), *self._sites(marked, on_demand=True)]
+            forms = len({site.marker for site in sites})
+            if not self._number_shares.allows(user, forms, self._linker.free_numbers):
+                self._note(
+                    f"Markers in {marked.path} are not followed: its user runs too many files "
+                    "with markers at once."
+                )
+                return None
+            self._number_shares.take(user, forms)
+            handle = mapped.handle.detached(f"{process_folder(pid)}/ns/mnt")
+            numbers = self._linker.number_markers(sites)
+            self._files[key] = _ProbedFile(marked, handle, numbers, user)
+        return self._files[key]
+
+    def _make_way(self, pid: int, file: MarkedFile) -> None:
+        """Waits for the links that must be gone before this process gets probes in this file."""
+
+        def is_outdated(links: _Links) -> bool:
+            # The kernel would go on using the instructions that it copied from the old code.
+            return links.file.marked.id == file.id and links.file.marked.version != file.version
+
+        def is_in_the_way(links: _Links) -> bool:
+            is_twin = links.pid == pid and links.file.marked.id == file.id
+            # Else a loop that builds and deletes programs could fill its disk.
+            return is_twin or is_outdated(links) or links.file.handle.is_deleted()
+
+        if any(id_ == file.id and version != file.version for id_, version in self._files):
+            for process in self._processes.values():
+                self._unlink(process, is_outdated)
+        self._wait_for_closing(is_in_the_way)
+
+    def _unlink(self, process: _Process, is_chosen: Callable[[_Links], bool]) -> None:
+        for key in [key for key, links in process.links.items() if is_chosen(links)]:
+            self._start_closing(process.links.pop(key))
+
+    def _start_closing(self, links: _Links) -> None:
+        closers = [*links.of_thread, *links.of_process]
+        thread = threading.Thread(target=close_together, args=(closers,), name="jtrace-unlink")
+        thread.start()
+        self._closing.append((links, thread))
+
+    def _wait_for_closing(self, is_chosen: Callable[[_Links], bool]) -> None:
+        for links, thread in self._closing:
+            if is_chosen(links):
+                thread.join()
+        self.tidy()
+
+    def _release(self, links: _Links) -> None:
+        self._give_back_descriptors(links.user, links.descriptors)
+        file = links.file
+        file.groups -= 1
+        if not file.groups:
+            del self._files[file.marked.id, file.marked.version]
+            self._linker.free_markers(file.numbers)
+            self._number_shares.give_back(file.user, len(file.numbers))
+
+    def close(self) -> None:
+        groups = [links for each in self._processes.values() for links in each.links.values()]
+        close_together([close for each in groups for close in (*each.of_thread, *each.of_process)])
+        self._wait_for_closing(lambda _: True)
+        self._files.clear()
+        self._processes.clear()
+        for pidfd in self._pid_by_pidfd:
+            os.close(pidfd)
+        self._exits.close()
