@@ -1,11 +1,13 @@
 """Readable names for the cgroups of each window, from their paths and the host's files."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from jtrace.model.step import Step
 from jtrace.model.window import NEVER_NS, CgroupName, Window
+from jtrace.target.naming.guests import Guest
 from jtrace.target.naming.units import name_plain, name_unit
 
 if TYPE_CHECKING:
@@ -23,20 +25,34 @@ _RETRIES_NS = tuple(seconds * 10**9 for seconds in (0, 1, 2, 4, 8, 16, 32))
 _MAX_PIDS = 4
 # No id of a container or a pod is shorter.
 _ID_CHARS = 32
+_HINTS = re.compile("slurm|lxc|machine|nspawn")
+_MAX_NESTED_GUESTS = 4
 
 
-def _layout_of(parts: tuple[str, ...]) -> "Layout | None":
-    """The outermost: what runs inside a container has its files in there."""
-    if not any(len(part) >= _ID_CHARS or "slurm" in part for part in parts):
+def _outermost(parts: tuple[str, ...]) -> "Layout | Guest | None":
+    """The container, pod, job or guest that holds the cgroup, and any others within it."""
+    if not any(len(part) >= _ID_CHARS or _HINTS.search(part) for part in parts):
         return None
     # On use: start-up has no time to spare.
     from jtrace.target.naming import containers, pods, slurm
 
     for index in range(len(parts)):
-        for kind in (pods.Pod, containers.Container, slurm.SlurmJob):
-            if layout := kind.at(parts, index):
-                return layout
+        for kind in (pods.Pod, containers.Container, slurm.SlurmJob, Guest):
+            if found := kind.at(parts, index):
+                return found
     return None
+
+
+def _name_by_path(
+    parts: tuple[str, ...], outermost: "Layout | Guest | None", depth: int = 0
+) -> CgroupName | None:
+    """What runs inside a guest has its files in there, so its path must do."""
+    if not isinstance(outermost, Guest):
+        return outermost.from_path() if outermost else name_unit(parts)
+    if depth == _MAX_NESTED_GUESTS:
+        return outermost.name(None)
+    inside = outermost.inside
+    return outermost.name(_name_by_path(inside, _outermost(inside), depth + 1))
 
 
 class _Entry:
@@ -44,9 +60,10 @@ class _Entry:
 
     def __init__(self, path: str) -> None:
         parts = tuple(filter(None, path.split("/")))
-        self.layout = layout = _layout_of(parts)
-        self.name = layout.from_path() if layout else name_unit(parts) or name_plain(parts)
-        self.due_ns = 0 if layout else NEVER_NS
+        outermost = _outermost(parts)
+        self.layout = None if isinstance(outermost, Guest) else outermost
+        self.name = _name_by_path(parts, outermost) or name_plain(parts)
+        self.due_ns = 0 if self.layout else NEVER_NS
         self.tries = 0
 
 

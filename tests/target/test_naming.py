@@ -19,6 +19,7 @@ SLICE = f"kubepods-burstable-pod{UID.replace('-', '_')}.slice"
 POD = f"/kubepods.slice/kubepods-burstable.slice/{SLICE}"
 DOCKER = f"/system.slice/docker-{ID}.scope"
 MANAGER = "/user.slice/user-1000.slice/user@1000.service"
+NGINX = "/system.slice/nginx.service"
 STEPD = "/system.slice/slurmstepd.scope"
 
 
@@ -63,6 +64,44 @@ def name_of(root, path, pid=1):
         ("/slurm_n1/uid_7/job_4711", "slurm:4711", "slurm:uid-7"),
         (f"{STEPD}/job_4711/step_batch/slurm", "slurm:4711.batch/slurm", "slurm:slurmstepd"),
         (f"{STEPD}/sEKNKTV3WPV500/step_0/user/task_0", "slurm:sEKNKTV3WPV500.0/task_0", "slurm:*"),
+        (f"/lxc.payload.shop{NGINX}", "lxc:shop/nginx.service", "lxc:shop/nginx.service"),
+        (f"/lxc.payload/shop{NGINX}", "lxc:shop/nginx.service", "lxc:shop/nginx.service"),
+        (f"/lxc/101/ns{NGINX}", "lxc:101/nginx.service", "lxc:101/nginx.service"),
+        ("/lxc/101/ns/openrc.sshd", "lxc:101/openrc.sshd", "lxc:101"),
+        ("/lxc.monitor.shop", "lxc:shop/monitor", "lxc:shop"),
+        ("/lxc.monitor/101", "lxc:101/monitor", "lxc:101"),
+        ("/lxc.payload.shop", "lxc:shop", "lxc:shop"),
+        (f"/lxc.payload.ci{DOCKER}", "lxc:ci/docker:3f4e8a1b9c0d", "lxc:ci/docker:*"),
+        (
+            f"/lxc.payload.a/lxc.payload.b{MANAGER}/run-u7.service",
+            "lxc:a/lxc:b/user@1000/run-u7.service",
+            "lxc:a/lxc:b/user@1000/run-*.service",
+        ),
+        (
+            f"{MANAGER}/app.slice/run-r1f.scope/lxc.payload.shop/init.scope",
+            "user@1000/lxc:shop/init.scope",
+            "user@1000/lxc:shop/init.scope",
+        ),
+        *(
+            (f"/machine.slice/{unit}{NGINX}", f"{label}/nginx.service", f"{label}/nginx.service")
+            for unit, label in (
+                ("systemd-nspawn@my\\x2dweb.service/payload", "machine:my-web"),
+                ("machine-web.scope/payload", "machine:web"),
+                ("web.scope/payload", "machine:web"),
+                ("machine-lxc\\x2d4242\\x2dweb.scope", "lxc:web"),
+            )
+        ),
+        (
+            "/machine.slice/machine-qemu\\x2d3\\x2ddb.scope/vcpu0",
+            "machine-qemu-3-db.scope/vcpu0",
+            "machine-qemu-*-db.scope",
+        ),
+        (
+            "/capsule.slice/capsule@ci.service/app.slice/web.service",
+            "capsule@ci/web.service",
+            "capsule@ci/web.service",
+        ),
+        (f"/tenants/a{NGINX}", "/tenants/a/nginx.service", "/tenants/a/nginx.service"),
         (f"{STEPD}/system", "slurmstepd.scope/system", "slurmstepd.scope"),
     ],
 )
@@ -115,11 +154,11 @@ def test_a_rootless_container_is_named_only_by_its_own_users_file(tmp_path):
     put(tmp_path, "/etc/passwd", "ada:x:1000:1000::/home/ada:/bin/sh\n")
     config = docker(tmp_path, "mine", store="/home/ada/.local/share/docker")
     path = f"{MANAGER}/user.slice/docker-{ID}.scope"
-    assert name_of(tmp_path, path)[1] == "docker:*"
+    assert name_of(tmp_path, path)[1] == "user@1000/docker:*"
     os.chown(config, 1000, 1000)
-    assert name_of(tmp_path, path)[1] == "docker:mine"
+    assert name_of(tmp_path, path)[1] == "user@1000/docker:mine"
     config.write_text(config.read_text() + " " * host_files.MAX_USERS_FILE_BYTES)
-    assert name_of(tmp_path, path)[1] == "docker:*"
+    assert name_of(tmp_path, path)[1] == "user@1000/docker:*"
 
 
 def test_nerdctl(tmp_path):

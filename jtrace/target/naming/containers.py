@@ -157,7 +157,9 @@ class Container(NamedTuple):
         return False
 
     def _named(self, runtime: str, found: _Found) -> CgroupName:
-        return named(f"{runtime}:{found.name}", f"{runtime}:{found.workload}", self.below)
+        # Each user's rootless containers have names of their own.
+        owner = f"user@{self.uid}/" if self.uid else ""
+        return named(f"{runtime}:{found.name}", f"{owner}{runtime}:{found.workload}", self.below)
 
     def from_path(self) -> CgroupName:
         return self._named(self.runtime, _Found(self.id[:SHORT_ID_CHARS], ANY))

@@ -8,6 +8,8 @@ from jtrace.model.window import CgroupName
 from jtrace.target.naming.words import ANY, named, without_ids
 
 _KINDS = (".service", ".scope", ".socket", ".mount", ".swap")
+_MANAGERS_TOP = ("system.slice", "user.slice", "init.scope")
+_MANAGER = r"((?:user|capsule)@.+)\.service"
 # What systemd-run, logind, a socket with Accept=yes and desktops make up for each start.
 _MADE_UP = (
     r"(run-)(?:[ru][0-9a-f]+|p\d+-i\d+|\d+)(\.\w+)",
@@ -18,7 +20,7 @@ _MADE_UP = (
 )
 
 
-def _unescaped(unit: str) -> str:
+def unescaped(unit: str) -> str:
     def byte(match: re.Match[bytes]) -> bytes:
         return bytes.fromhex(match[1].decode())
 
@@ -42,16 +44,24 @@ def uid_of(parts: tuple[str, ...]) -> int | None:
     return None
 
 
+def _unknown_guest(parts: tuple[str, ...]) -> str:
+    """The path of a service manager's tree, if that lies among other guests of some runtime."""
+    depth = next((index for index, part in enumerate(parts) if part in _MANAGERS_TOP), 0)
+    return os.path.join("/", *parts[:depth], "") if depth > 1 else ""
+
+
 def name_unit(parts: tuple[str, ...]) -> CgroupName | None:
     places = [index for index, part in enumerate(parts) if part.endswith(_KINDS)]
     if not places:
         return None
     place, owner = places[0], ""
     # Units below any other are a container's or a guest's, and not this machine's.
-    if len(places) > 1 and (manager := re.fullmatch(r"user@(\d+)\.service", parts[place])):
-        place, owner = places[1], f"user@{manager[1]}/"
-    unit = _unescaped(parts[place])
-    return named(owner + unit, owner + _lasting(unit), parts[place + 1 :])
+    if len(places) > 1 and (manager := re.fullmatch(_MANAGER, parts[place])):
+        place, owner = places[1], f"{unescaped(manager[1])}/"
+    unit, guest = unescaped(parts[place]), _unknown_guest(parts[: places[0] + 1])
+    return named(
+        guest + owner + unit, without_ids(guest) + owner + _lasting(unit), parts[place + 1 :]
+    )
 
 
 def name_plain(parts: tuple[str, ...]) -> CgroupName:
