@@ -24,6 +24,7 @@ spec:
         prometheus.io/port: "9753"
     spec:
       hostPID: true # for phases, network bytes and the users of GPUs
+      # runtimeClassName: nvidia # on nodes with NVIDIA GPUs, unless that runtime is their default
       automountServiceAccountToken: false
       nodeSelector:
         kubernetes.io/os: linux
@@ -40,6 +41,9 @@ spec:
                   fieldPath: spec.nodeName
             - name: OTEL_RESOURCE_ATTRIBUTES
               value: host.name=$(NODE),service.instance.id=$(NODE)
+            # NVIDIA's runtime then brings in NVML and every GPU, without reserving any.
+            - { name: NVIDIA_VISIBLE_DEVICES, value: all }
+            - { name: NVIDIA_DRIVER_CAPABILITIES, value: utility }
           ports:
             - name: metrics
               containerPort: 9753

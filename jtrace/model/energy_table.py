@@ -146,9 +146,7 @@ class EnergyTable:
     def _stillness_notes(self) -> Iterator[str]:
         for domain in (domain for domain in self._setup.domains if domain.counted):
             still_ns = self._still_ns_by_domain[domain.name]
-            if self._is_dead(domain):
-                yield f"The counter of {domain.name} never moved, so the joules leave it out."
-            elif self._has_moved and still_ns >= _STILL_LIMIT_NS:
+            if self._has_moved and still_ns >= _STILL_LIMIT_NS and not self._is_dead(domain):
                 outcome = "too low, unless it is only slow" if self.basis else "unknown"
                 yield (
                     f"The counter of {domain.name} stood still for the last "
@@ -168,18 +166,38 @@ class EnergyTable:
         return Energy("measured", *_parts_j(self._measured), domains=domains)
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = [*self._gap_notes(), *self.lasting_notes()]
+        if self.basis == "measured" and (unknown_ns := self._ns_by_idle_source["unknown"]):
+            when = f"for {unknown_ns / 1e9:.1f} s" if unknown_ns >= 1e8 else "at the start"
+            notes.append(
+                f"Idle power was unknown {when}, as the load had neither "
+                "paused nor varied. For that time the split is unknown too: the shares include "
+                f"idle, and so are upper bounds. {IDLE_REMEDY}"
+            )
+        return notes
+
+    def _gap_notes(self) -> Iterator[str]:
         if self.lost["energy_readings"]:
             outcome = "the joules leave that time out" if self.basis else "the joules are unknown"
             ((name, unread_ns),) = self._unread_ns.most_common(1)
-            notes.append(
+            yield (
                 f"For {unread_ns / 1e9:.1f} s the counter of {name} could not be read, or went "
                 f"unread long enough to wrap unseen: {outcome}."
             )
-        elif self._setup.domains and not self._has_moved:
-            notes.append("The energy counters never moved, so they count as absent.")
         else:
-            notes += self._stillness_notes()
+            yield from self._stillness_notes()
+
+    def lasting_notes(self) -> list[str]:
+        """The notes that give no duration, and so stay true as the trace goes on."""
+        notes = []
+        if self._setup.domains and not (self._has_moved or self.lost["energy_readings"]):
+            notes.append("The energy counters never moved, so they count as absent.")
+        elif not self.lost["energy_readings"]:
+            notes += (
+                f"The counter of {domain.name} never moved, so the joules leave it out."
+                for domain in self._setup.domains
+                if domain.counted and self._is_dead(domain)
+            )
         if self.lost["energy_resets"]:
             notes.append(
                 "An energy counter jumped, as it does after a suspend. The joules leave out the "
@@ -194,13 +212,6 @@ class EnergyTable:
 
     def _idle_notes(self) -> list[str]:
         notes = []
-        if unknown_ns := self._ns_by_idle_source["unknown"]:
-            when = f"for {unknown_ns / 1e9:.1f} s" if unknown_ns >= 1e8 else "at the start"
-            notes.append(
-                f"Idle power was unknown {when}, as the load had neither "
-                "paused nor varied. For that time the split is unknown too: the shares include "
-                f"idle, and so are upper bounds. {IDLE_REMEDY}"
-            )
         told_w = sum(i.watts for i in self._idle.values() if i.source in ("given", "calibration"))
         drawn_w = self._measured.machine_uj * 1000 / max(1, self._duration_ns)
         if self._duration_ns >= _STILL_LIMIT_NS and told_w > 1.1 * drawn_w:

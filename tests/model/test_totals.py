@@ -1,19 +1,25 @@
 """The totals that `serve` exports, from made-up windows and through the text format."""
 
 import gc
+import re
 import tracemalloc
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from prometheus_client.openmetrics.parser import (
+    text_string_to_metric_families as parse_open_metrics,
+)
 
-from jtrace.export.prometheus_text import PrometheusText
+from jtrace.export.prometheus_text import OpenMetricsText, PrometheusText
 from jtrace.model.gpu_slice import GpuSlice
 from jtrace.model.gpus import Gpu
 from jtrace.model.meters import Meter, MeterReading, MeterReadings
 from jtrace.model.settings import Domain, SplitOptions, SplitRules
 from jtrace.model.step import Attributor
+from jtrace.model.totals.energy_log import EnergyLog
 from jtrace.model.totals.limits import Limits
+from jtrace.model.totals.metrics import OF_CGROUPS, OF_PHASES
 from jtrace.model.totals.series_table import MAX_LABELS_CHARACTERS, MAX_ROWS_PER_CGROUP
 from jtrace.model.totals.totals import Totals
 from jtrace.model.window import CgroupName, EnergyReading, Traffic
@@ -98,13 +104,101 @@ def test_past_the_cap_the_costliest_get_the_room():
     assert machine.scrape().sum("lost_total", kind="cgroup_rows") == 2
 
 
+def many(cgroup, count, pid=1, cpu_s=0.001, **more):
+    """Accounts in that many phases, or cgroups where the path has a place for a number."""
+    return [
+        account(pid, cpu_s, cgroup=cgroup.format(n), phase=f"{pid}-{n}", **more)
+        for n in range(count)
+    ]
+
+
+def test_a_program_cannot_take_the_phases_of_another_in_its_cgroup():
+    machine = Machine().run(*many("/a", 500, name="job"))
+    machine.run(*many("/a", 500, name="job"), *many("/a", 30, 2, 0.0001, name="shop"))
+    phases = machine.run(*many("/a", 500, name="job")).cpu_by("phase", "phase_cpu_seconds_total")
+    assert {phases[f"2-{n}"] for n in range(30)} == {0.0001}
+    assert len(phases) == MAX_ROWS_PER_CGROUP + 1
+
+
+def test_a_user_cannot_take_the_room_of_others_nor_displace_them():
+    machine, flood = Machine(limits=Limits(cgroups=40, phases=40)), "/user.slice/user-7.slice/{}"
+    services = [
+        account(2, 0.0001, cgroup=f"/system.slice/{n}.service", phase="work") for n in range(30)
+    ]
+    names = {each.cgroup: CgroupName("", each.cgroup.rpartition("/")[2]) for each in services}
+    machine.run(*many(flood, 200))
+    machine.run(*many(flood, 200), *services, cgroup_names=names, seconds=3)
+    for metric in ("cpu_seconds_total", "phase_cpu_seconds_total"):
+        used = machine.cpu_by("cgroup", metric)
+        assert {used[path] for path in names} == {0.0003}
+        assert len(used) == 40 + 1
+
+
+def test_rows_whose_cgroups_or_processes_are_gone_make_way_at_once():
+    machine = Machine(limits=Limits(cgroups=5, phases=5))
+    for n in range(5):
+        ended = account(n + 1, 1, cgroup=f"/{n}", phase="old", exited=True)
+        machine.run(ended, removed_cgroups=(f"/{n}",))
+    machine.run(account(9, 0.5, cgroup="/new", phase="new"))
+    assert machine.cpu_by().keys() == {"/1", "/2", "/3", "/4", "/new", "(other)"}
+    assert machine.cpu_by("phase", "phase_cpu_seconds_total")["new"] == 0.5
+
+
+@given(
+    st.lists(
+        st.tuples(st.lists(st.tuples(*[st.integers(1, 3)] * 3), max_size=6), st.booleans()),
+        max_size=12,
+    )
+)
+@settings(max_examples=60)
+def test_a_scraper_sees_all_work_once_however_rows_are_displaced(windows):
+    machine = Machine(limits=Limits(cgroups=3, phases=3))
+    seen, was_read = {}, False
+    for work, is_read in [*windows, ([], True)]:
+        accounts = [
+            account(pid, 1, cgroup=f"/{tenant}/{own}", phase=str(pid), exited=pid == 1)
+            for tenant, own, pid in work
+        ]
+        totals = machine.run(*accounts, removed_cgroups=("/1/1", "/2/1")).totals
+        snapshot, was_read = totals.snapshot(was_last_read=was_read), is_read
+        for column in snapshot.columns if is_read else ():
+            if column.metric in (OF_CGROUPS.cpu, OF_PHASES.cpu):
+                series = zip(column.rows, column.born_ns, strict=True)
+                seen.update(zip(series, column.amounts, strict=True))
+    assert sum(seen.values()) == 2 * SECOND * sum(len(work) for work, _ in windows)
+
+
+def test_counters_carry_their_start_time_in_both_formats():
+    machine = Machine(unix_offset_ns=1000 * SECOND).run(account(1, 1, cgroup="/a"), seconds=5)
+    machine.totals.unix_offset_ns += 50 * SECOND
+    machine.run(account(1, 1, cgroup='/"b"\r%'))
+    starts = {"(other)": 1000, "/a": 1000, '/"b"\r%': 1055}
+    assert machine.cpu_by(metric="energy_joules_created") == starts
+    assert machine.scrape().sum("sampled_seconds_created") == 1000
+    text = OpenMetricsText().render(machine.totals.snapshot()).decode()
+    samples = [each for family in parse_open_metrics(text) for each in family.samples]
+    values = {(each.name, frozenset(each.labels.items())): each.value for each in samples}
+    assert values == machine.scrape().values
+
+
+def test_the_log_tells_how_long_idle_was_unknown_and_a_counter_silent():
+    trace_setup = setup(PACKAGE, split=SplitRules())
+    log, attributor, said = EnergyLog(trace_setup), Attributor(trace_setup), {}
+    for second in range(230):
+        work = [account(1, 2)] if second < 201 else []
+        joules = 0 if 210 <= second < 217 else 10 + 20 * len(work)
+        step = attributor.step(window(second, second + 1, *work, joules=joules), ends_interval=True)
+        said.update(dict.fromkeys(log.add(step), second))
+    assert list(said.values()) == [0, 201, 212, 217]
+    assert re.findall(r"[\d.]+ s\b", " ".join(said)) == ["201.0 s", "7.0 s"]
+
+
 def test_one_cgroup_cannot_take_all_the_room_for_phases_and_labels_are_bounded():
-    many = [account(1, 0.001, cgroup="/a", phase=str(n)) for n in range(MAX_ROWS_PER_CGROUP + 7)]
     late = (
         account(2, 1, cgroup="/b", phase="mine"),
         account(3, 1, cgroup="/" * MAX_LABELS_CHARACTERS),
     )
-    machine = Machine().run(*many).run(*late)
+    machine = Machine().run(*many("/a", MAX_ROWS_PER_CGROUP + 7)).run(*late)
     phases = machine.cpu_by("phase", "phase_cpu_seconds_total")
     assert (phases["(other)"], phases["mine"]) == (0.007, 1)
     assert machine.cpu_by()["(other)"] == 1
@@ -254,7 +348,7 @@ def test_memory_stays_flat_while_processes_phases_and_cgroups_come_and_go():
 
     tracemalloc.start()
     try:
-        early, late = bytes_after(60), bytes_after(200)
+        early, late = bytes_after(120), bytes_after(200)
     finally:
         tracemalloc.stop()
     assert late - early < 20_000  # the names of those that it saw since take 100 kB

@@ -26,9 +26,11 @@ def test_the_rules_are_clean_and_do_what_they_say():
 def test_the_files_name_only_metrics_that_exist_and_the_docs_name_all():
     own = [each for each in vars(metrics).values() if isinstance(each, metrics.Metric)]
     names = {metric.name for metric in (*own, *metrics.OF_CGROUPS, *metrics.OF_PHASES)}
+    starts = {name.replace("_total", "_created") for name in names} - names
     for path in (*RULE_FILES, DEPLOY / "dashboard.json"):
-        assert set(re.findall(r"(?<![:\w])jtrace_\w+", path.read_text())) <= names, path
-    assert set(re.findall(r"(?<![:\w])jtrace_\w+", (ROOT / "docs/fleets.md").read_text())) == names
+        assert set(re.findall(r"(?<![:\w])jtrace_\w+", path.read_text())) <= names | starts, path
+    in_docs = set(re.findall(r"(?<![:\w])jtrace_\w+", (ROOT / "docs/fleets.md").read_text()))
+    assert in_docs - starts == names
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
@@ -50,6 +52,8 @@ def test_the_daemonset_gives_options_that_fit_its_ports_and_mounts():
     (container,) = pod["containers"]
     arguments = build_parser("serve").parse_args(container["args"])
     assert arguments.listen[1] == container["ports"][0]["containerPort"]
+    variables = {each["name"]: each.get("value") for each in container["env"]}
+    assert variables["NVIDIA_VISIBLE_DEVICES"] == "all"
     sources = {volume["name"]: volume["hostPath"]["path"] for volume in pod["volumes"]}
     mounts = {sources[mount["name"]]: mount["mountPath"] for mount in container["volumeMounts"]}
     assert mounts["/sys"] == arguments.sysfs

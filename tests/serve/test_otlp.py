@@ -89,7 +89,7 @@ def test_nothing_is_lost_across_a_receiver_that_goes_away_and_returns(plain_acto
     sampled_s = [push.sampled_s for push in receiver.pushes]
     assert all(0 < later - earlier < 1.5 for earlier, later in pairwise(sampled_s)), sampled_s
     same = receiver.pushes[sampled_s.index(scraped.sum("sampled_seconds_total"))]
-    assert scraped.values == {
+    assert {key: v for key, v in scraped.values.items() if not key[0].endswith("_created")} == {
         (name, frozenset(plain(point.attributes).items())): point.as_double
         for name, metric in same.metrics.items()
         for point in (*metric.sum.data_points, *metric.gauge.data_points)
@@ -99,6 +99,8 @@ def test_nothing_is_lost_across_a_receiver_that_goes_away_and_returns(plain_acto
     assert cpu.as_double == pytest.approx(usage_s(cgroup), abs=0.005)
     began_ns = last.points("sampled_seconds_total")[0].start_time_unix_nano
     assert began_ns < cpu.start_time_unix_nano < cpu.time_unix_nano
+    born_s = scraped.sum("sampled_seconds_created")
+    assert born_s == pytest.approx(began_ns / 1e9, abs=0.001)
     energy = last.metrics["jtrace_energy_joules_total"]
     assert (energy.unit, energy.sum.is_monotonic) == ("J", True)
     assert energy.sum.aggregation_temporality == AGGREGATION_TEMPORALITY_CUMULATIVE

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from contextlib import ExitStack
@@ -12,11 +13,11 @@ from jtrace.kernel.topology import cpu_identity
 from jtrace.model.estimate import choose_power_model
 
 from support.gpus import FULL_W, Driver, gpu_program
-from support.machine import NOBODY, usage_s
+from support.machine import NOBODY, ROOT, usage_s
 from support.prometheus import DEPLOY, hastened, promtool, scraping, unit_setting
 from support.rapl import Zone, following_load
 from support.running import release, script, started, wait_until
-from support.serving import fetch, free_port, starting_server
+from support.serving import fetch, free_port, serving, starting_server
 
 pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
 
@@ -125,3 +126,23 @@ def test_promql_finds_a_known_workload_on_three_nodes(
         assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
         for port in ports.values():
             promtool("check", "metrics", input=fetch(port, "/metrics")[1])
+
+
+def test_the_manuals_first_query_counts_a_job_that_lived_between_two_scrapes(
+    plain_actor, new_cgroup, tmp_path
+):
+    first_query = re.search(r"```promql\n(.*?)```", (ROOT / "docs/fleets.md").read_text(), re.S)[1]
+    cgroup = new_cgroup()
+    with serving("--sysfs", tmp_path) as server:
+        text = "enter {cgroup}/cgroup.procs sleep 0.001 burn 0.3"
+        subprocess.run(script(plain_actor, text, cgroup=cgroup), check=True)
+        path = f"/{cgroup.name}"
+        server.scrape_when(lambda series: (series.sum("cpu_seconds_total", cgroup=path) or 0) > 0.3)
+        with scraping({"node": server.port}, tmp_path) as prometheus:
+            wait_until(prometheus.is_ready)
+            wait_until(lambda: prometheus.query("rate(jtrace_sampled_seconds_total[1m]) > 0"))
+            joules = server.scrape().sum("energy_joules_total", cgroup=path)
+            (workload,) = prometheus.by("workload", f'jtrace_cpu_seconds_total{{cgroup="{path}"}}')
+            own = first_query.replace("_total", f'_total{{cgroup="{path}"}}')
+            assert prometheus.by("workload", own) == pytest.approx({workload: joules / 300})
+            assert prometheus.query(first_query)

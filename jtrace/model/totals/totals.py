@@ -13,13 +13,20 @@ from jtrace.model.totals import metrics
 from jtrace.model.totals.hardware import BoardEnergy, CpuEnergy, MeterEnergy
 from jtrace.model.totals.limits import Limits
 from jtrace.model.totals.metrics import Column, Snapshot, WorkMetrics, single
-from jtrace.model.totals.series_table import SeriesTable
+from jtrace.model.totals.series_table import SeriesTable, Sums
 from jtrace.model.weights import column_of
 from jtrace.model.window import UNMARKED_PHASES, CgroupName, Window
 
 _DIRECTIONS = ("receive", "transmit")
 # A counter that first appears above 0 shows no increase, so these are there from the start.
-_EXPECTED_LOSSES = ("accounts", "tasks", "events", "energy_readings", "energy_resets")
+_EXPECTED_LOSSES = (
+    "accounts",
+    "tasks",
+    "events",
+    "phase_names",
+    "energy_readings",
+    "energy_resets",
+)
 
 
 class Totals:
@@ -31,7 +38,10 @@ class Totals:
         self._setup = setup
         self._exists = exists
         self._start_ns = self._end_ns = start_ns
-        lifetime_ns, born_ns = round(limits.lifetime_s * 1e9), self._unix_ns(start_ns)
+        self.unix_offset_ns = setup.unix_offset_ns
+        """Update it when the clock is set, as it is soon after a boot."""
+        self._born_ns = born_ns = self._unix_ns(start_ns)
+        lifetime_ns = round(limits.lifetime_s * 1e9)
         self._cgroups = SeriesTable(("cgroup", "workload"), limits.cgroups, lifetime_ns, born_ns)
         self._phases = SeriesTable(
             ("cgroup", "workload", "phase"), limits.phases, lifetime_ns, born_ns
@@ -45,7 +55,7 @@ class Totals:
         self.lost: Counter[str] = Counter(dict.fromkeys(_EXPECTED_LOSSES, 0))
 
     def _unix_ns(self, time_ns: int) -> int:
-        return time_ns + self._setup.unix_offset_ns
+        return time_ns + self.unix_offset_ns
 
     def add(self, step: Step) -> None:
         window, attribution, _ = step
@@ -64,8 +74,11 @@ class Totals:
                 self._meters[news.meter.name] = MeterEnergy(news, window.start_ns)
             self._meters[news.meter.name].add(news)
         self._end_ns = window.end_ns
+        self._cgroups.abandon(set(window.removed_cgroups))
+        processes = (owner.process for owner in window.accounts.owners)
+        self._phases.abandon({process.id for process in processes if process.exited})
         for table in (self._cgroups, self._phases):
-            table.expire(self._unix_ns(window.end_ns), self._exists)
+            table.end_window(window.end_ns, self._exists)
 
     def _remember_names(self, window: Window) -> None:
         """For as long as a slow sensor may take to pay for the work."""
@@ -144,11 +157,12 @@ class Totals:
             self._cgroups.add(key, indexes, column)
         if marked := [at for at, owner in enumerate(owners) if owner.phase not in UNMARKED_PHASES]:
             phases = [(*rows[at], owners[at].phase) for at in marked]
-            indexes = self._phases.find(phases, [worth[at] for at in marked], born_ns)
+            programs = [(owners[at].process.name, owners[at].process.id) for at in marked]
+            indexes = self._phases.find(phases, [worth[at] for at in marked], born_ns, programs)
             for key, column in amounts.items():
                 self._phases.add(key, indexes, [column[at] for at in marked])
 
-    def _work_columns(self, table: SeriesTable, of: WorkMetrics) -> Iterator[Column]:
+    def _work_columns(self, table: Sums, of: WorkMetrics) -> Iterator[Column]:
         yield table.column(of.cpu, "cpu")
         if basis := self._energy.basis:
             yield table.column(of.energy, basis, basis=basis)
@@ -159,11 +173,11 @@ class Totals:
                 labels = {"gpu": str(board.gpu.number), "basis": "measured"}
                 yield table.column(of.gpu_energy, ("gpu", uuid), **labels)._replace(is_sparse=True)
 
-    def _columns(self) -> Iterator[Column]:
-        yield from self._work_columns(self._cgroups, metrics.OF_CGROUPS)
-        yield from self._work_columns(self._phases, metrics.OF_PHASES)
+    def _columns(self, cgroups: Sums, phases: Sums) -> Iterator[Column]:
+        yield from self._work_columns(cgroups, metrics.OF_CGROUPS)
+        yield from self._work_columns(phases, metrics.OF_PHASES)
         for direction in _DIRECTIONS:
-            column = self._cgroups.column(metrics.NETWORK, direction, direction=direction)
+            column = cgroups.column(metrics.NETWORK, direction, direction=direction)
             yield column._replace(is_sparse=True)
         yield single(metrics.MACHINE_CPU, self._cpu_ns)
         yield single(metrics.SAMPLED, self._end_ns - self._start_ns)
@@ -181,6 +195,9 @@ class Totals:
             yield single(metrics.ROWS, len(table), table=name)
             yield single(metrics.ROW_LIMIT, table.limit, table=name)
 
-    def snapshot(self, *more: Column) -> Snapshot:
-        columns = (*self._columns(), *more)
-        return Snapshot(self._unix_ns(self._start_ns), self._unix_ns(self._end_ns), columns)
+    def snapshot(self, *more: Column, was_last_read: bool = True) -> Snapshot:
+        """`was_last_read` tells whether the snapshot before this one was scraped or pushed."""
+        cgroups = self._cgroups.publish(was_last_read=was_last_read)
+        phases = self._phases.publish(was_last_read=was_last_read)
+        columns = (*self._columns(cgroups, phases), *more)
+        return Snapshot(self._born_ns, self._unix_ns(self._end_ns), columns)

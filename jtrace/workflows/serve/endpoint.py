@@ -14,7 +14,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from jtrace.errors import JtraceError
-from jtrace.export.prometheus_text import CONTENT_TYPE, PrometheusText
+from jtrace.export.prometheus_text import OpenMetricsText, PrometheusText
 from jtrace.model.totals.metrics import Snapshot
 
 MAX_CLIENTS = 64
@@ -51,12 +51,12 @@ def listen_on(host: str, port: int) -> socket.socket:
         raise JtraceError(f"cannot listen on {host} port {port}: {why}", remedy) from error
 
 
-def _accepts_gzip(header_lines: list[bytes]) -> bool:
+def _accepts(header_lines: list[bytes], header: bytes, wanted: bytes) -> bool:
     for line in header_lines:
         name, _, value = line.lower().replace(b" ", b"").partition(b":")
-        for coding in value.split(b",") if name == b"accept-encoding" else ():
-            kind, has_weight, weight = coding.partition(b";q=")
-            if kind == b"gzip" and (not has_weight or weight.strip(b"0.")):
+        for choice in value.split(b",") if name == header else ():
+            kind, has_weight, weight = choice.partition(b";q=")
+            if kind.partition(b";")[0] == wanted and (not has_weight or weight.strip(b"0.")):
                 return True
     return False
 
@@ -67,8 +67,8 @@ class Endpoint:
     def __init__(self, listener: socket.socket, stale_after_s: float) -> None:
         self._listener = listener
         self._stale_after_s = stale_after_s
-        self._latest: tuple[Snapshot, float, dict[bool, bytes]] | None = None
-        self._text = PrometheusText()
+        self._latest: tuple[Snapshot, float, dict[tuple[str, bool], bytes]] | None = None
+        self._plain_text, self._open_metrics = PrometheusText(), OpenMetricsText()
         self._clients: dict[asyncio.StreamWriter, None] = {}
         self._loop = asyncio.new_event_loop()
         self._is_closing = asyncio.Event()
@@ -78,6 +78,14 @@ class Endpoint:
     def url(self) -> str:
         host, port, *_ = self._listener.getsockname()
         return f"http://{f'[{host}]' if ':' in host else host}:{port}/metrics"
+
+    @property
+    def was_scraped(self) -> bool:
+        """Whether a client has fetched the latest snapshot."""
+        if self._latest is None:
+            return False
+        _, _, bodies = self._latest
+        return bool(bodies)
 
     def publish(self, snapshot: Snapshot) -> None:
         is_first, self._latest = self._latest is None, (snapshot, time.monotonic(), {})
@@ -141,12 +149,18 @@ class Endpoint:
             return _Answer(HTTPStatus.SERVICE_UNAVAILABLE, text.encode())
         if path == b"/healthz":
             return _Answer(HTTPStatus.OK, b"ok\n")
-        if False not in bodies:
-            bodies[False] = self._text.render(snapshot)
-        if (is_zipped := _accepts_gzip(header_lines)) not in bodies:
-            bodies[True] = gzip.compress(bodies[False], compresslevel=1, mtime=0)
-        headers = f"Content-Type: {CONTENT_TYPE}\r\n" + "Content-Encoding: gzip\r\n" * is_zipped
-        return _Answer(HTTPStatus.OK, bodies[is_zipped], headers)
+        is_open = _accepts(header_lines, b"accept", b"application/openmetrics-text")
+        writer = self._open_metrics if is_open else self._plain_text
+        plain, zipped = (writer.content_type, False), (writer.content_type, True)
+        headers = f"Content-Type: {writer.content_type}\r\n"
+        if plain not in bodies:
+            bodies[plain] = b""  # it counts as scraped from now on
+            bodies[plain] = writer.render(snapshot)
+        if not _accepts(header_lines, b"accept-encoding", b"gzip"):
+            return _Answer(HTTPStatus.OK, bodies[plain], headers)
+        if zipped not in bodies:
+            bodies[zipped] = gzip.compress(bodies[plain], compresslevel=1, mtime=0)
+        return _Answer(HTTPStatus.OK, bodies[zipped], headers + "Content-Encoding: gzip\r\n")
 
     def close(self) -> None:
         if self._thread.is_alive():

@@ -74,10 +74,11 @@ class Pusher:
         yield single(metrics.LOST, self._dropped, kind="otlp_pushes")
         yield single(metrics.LOST, self._rejected_points, kind="otlp_points")
 
-    def offer(self, snapshot: Snapshot, *, is_last: bool = False) -> None:
+    def offer(self, snapshot: Snapshot, *, is_last: bool = False) -> bool:
+        """Queues the snapshot if a push is due, and returns whether it did."""
         since_ns = -1 if self._offered_ns is None else snapshot.end_ns - self._offered_ns
         if 0 <= since_ns < self._interval_ns - _SLACK_NS and not is_last:
-            return
+            return False
         self._offered_ns = snapshot.end_ns
         with self._changed:
             queue = self._queue
@@ -88,6 +89,7 @@ class Pusher:
                 self._dropped += 1
             self._has_news = True
             self._changed.notify()
+        return True
 
     def _run(self) -> None:
         while True:

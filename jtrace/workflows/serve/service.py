@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 
 from jtrace import __version__
 from jtrace.kernel.cgroups import Hierarchy, mounted_hierarchies
-from jtrace.model.energy_table import EnergyTable
 from jtrace.model.settings import Setup
-from jtrace.model.step import Step
 from jtrace.model.totals import metrics
+from jtrace.model.totals.energy_log import EnergyLog
 from jtrace.model.totals.limits import MIN_REFRESH_S, Limits
 from jtrace.model.totals.metrics import Column, single
 from jtrace.model.totals.totals import Totals
@@ -49,12 +48,6 @@ def _own_columns(setup: Setup) -> Iterator[Column]:
     )
 
 
-def _energy_notes(setup: Setup, step: Step) -> list[str]:
-    table = EnergyTable(setup)
-    table.add(step.window, step.attribution)
-    return table.notes()
-
-
 class Service:
     """The tracer's interval must not be shorter than `MIN_REFRESH_S`."""
 
@@ -79,20 +72,22 @@ class Service:
         start_ns = published_ns = warm_ups[-1].window.end_ns
         del warm_ups  # they list every process
         totals = Totals(setup, limits, start_ns, partial(_exists, mounted_hierarchies()))
+        energy_log, was_pushed = EnergyLog(setup), False
         for step in tracer.steps(interrupt, first_interval_s=MIN_REFRESH_S):
             window = step.window
+            totals.unix_offset_ns = read_unix_offset_ns()
             totals.add(step)
-            self._note(window.notes)
+            self._note((*window.notes, *energy_log.add(step)))
             is_due = step.ends_interval and window.end_ns - published_ns >= _SHORTEST_REFRESH_NS
             if not (is_due or window.is_last):
                 continue
-            if is_due and published_ns == start_ns:
-                self._note(_energy_notes(setup, step))
             pusher, published_ns = self._pusher, window.end_ns
-            snapshot = totals.snapshot(*_own_columns(setup), *(pusher.columns() if pusher else ()))
+            snapshot = totals.snapshot(
+                *_own_columns(setup),
+                *(pusher.columns() if pusher else ()),
+                was_last_read=was_pushed or self._endpoint.was_scraped,
+            )
             if is_due:
                 self._endpoint.publish(snapshot)
             if pusher:
-                # The clock may have been set since the start, as it is soon after a boot.
-                end_ns = window.end_ns + read_unix_offset_ns()
-                pusher.offer(snapshot._replace(end_ns=end_ns), is_last=window.is_last)
+                was_pushed = pusher.offer(snapshot, is_last=window.is_last)
