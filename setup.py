@@ -55,6 +55,7 @@ def compile_native_files(destination: Path, machine: str) -> None:
         (bpf, "jtrace/ebpf/ledger.bpf.c", ".o"),
         (bpf, "jtrace/ebpf/stacks.bpf.c", ".o"),
         ([*library, *PRELOADED_PARTS], "jtrace/markers/preload.c", ".so"),
+        (library, "jtrace/api/start_detached.c", ".so"),
         (extension, "jtrace/markers/probes.c", extension_suffix(machine)),
         ([*library, *FRAME_POINTERS], "jtrace/markers/trial.c", ".so"),
     ]

@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 
 from jtrace.api.client_link import MAX_UNREAD_PHASES, ClientGoneError, ClientLink
 from jtrace.api.messages import ActivityJob, Begun, CommandJob, Failed, Finished, Ready, SessionJob
-from jtrace.collect.choice import with_backend
+from jtrace.collect.choice import with_fallback
 from jtrace.errors import JtraceError
 from jtrace.model.activity_log import ActivityLog
 from jtrace.model.occurrences import OccurrenceLog
 from jtrace.model.report import Report
 from jtrace.model.rollup import Rollup
-from jtrace.model.settings import Setup
+from jtrace.model.settings import Settings, Setup
 from jtrace.model.step import Step
 from jtrace.model.text import decode_path
 from jtrace.target.protocol import Target
@@ -98,13 +98,13 @@ def _run_command(link: ClientLink, job: CommandJob) -> None:
 
 def _run_session(link: ClientLink, job: SessionJob) -> None:
     target = RunningProcess(job.pid) if job.pid else RunningCgroup(job.cgroup or "")
-    settings = with_backend(job.settings)
-    if job.is_own_process and settings.backend == "perf":
-        target.open_channel()
-    with (
-        closing(target),
-        closing(Tracer(settings, target, target_waits=job.is_own_process)) as tracer,
-    ):
+
+    def start(settings: Settings) -> Tracer:
+        if job.is_own_process and settings.backend == "perf":
+            target.open_channel()
+        return Tracer(settings, target, target_waits=job.is_own_process)
+
+    with closing(target), closing(with_fallback(job.settings, start)) as tracer:
         rollup = Rollup(tracer.setup, list_sleepers=True)
         phases = OccurrenceLog(tracer.setup)
         for step in _steps(link, tracer, target):

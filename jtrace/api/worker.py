@@ -4,18 +4,19 @@ There, the tracer takes neither the measured program's GIL nor its signals, and 
 not counted as the program's.
 """
 
-import fcntl
 import os
 import select
+import signal
 import socket
-import subprocess
+import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from jtrace.api.messages import CommandJob, Failed, Job, framed, take_message
-from jtrace.collect import apart
+from jtrace.api.messages import ActivityJob, Failed, Job, SessionJob, framed, take_message
+from jtrace.api.worker_process import ChildProcess, DetachedProcess, WorkerProcess
 from jtrace.errors import JtraceError
 from jtrace.kernel.syscalls import pidfd_open
 
@@ -27,67 +28,52 @@ _CHUNK_BYTES = 65_536
 _LOOK_AGAIN_MS = 250
 _EXIT_WAIT_S = 5.0
 
-_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+_closed_by_fork: weakref.WeakSet[socket.socket | WorkerProcess] = weakref.WeakSet()
 
 
-def _close_sockets_in_child() -> None:
-    for each in list(_sockets):
+def _close_in_child() -> None:
+    for each in list(_closed_by_fork):
         each.close()
 
 
-os.register_at_fork(after_in_child=_close_sockets_in_child)
+os.register_at_fork(after_in_child=_close_in_child)
 
 
-def _spawn(their_end: socket.socket, *, runs_command: bool) -> subprocess.Popen[bytes]:
-    # A command shares the caller's terminal and its Ctrl-C, as with subprocess.run.
-    streams = None if runs_command else subprocess.DEVNULL
-    with ExitStack() as cleanup:
-        own_pidfd = pidfd_open(os.getpid())
-        cleanup.callback(os.close, own_pidfd)
-        fds = []
-        for fd in (their_end.fileno(), own_pidfd):
-            # In a program that has closed its standard streams, these may have their numbers.
-            fds.append(fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3))
-            cleanup.callback(os.close, fds[-1])
-        return subprocess.Popen(
-            apart.command("jtrace.api.jobs", fds, apart.package_folders(), with_site=True),
-            pass_fds=fds,
-            stdin=streams,
-            stdout=streams,
-            start_new_session=not runs_command,
-        )
-
-
-def _dispose(owner_pid: int, process: subprocess.Popen[bytes], our_end: socket.socket) -> None:
-    our_end.close()
-    if os.getpid() == owner_pid:
-        process.kill()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_EXIT_WAIT_S)
-    else:
-        process.returncode = 0  # it is not this fork's to wait for
+def _start(job: Job, their_end: socket.socket) -> WorkerProcess:
+    own_pidfd = pidfd_open(os.getpid())
+    try:
+        kind = DetachedProcess if isinstance(job, SessionJob | ActivityJob) else ChildProcess
+        return kind([their_end.fileno(), own_pidfd])
+    finally:
+        os.close(own_pidfd)
 
 
 class Worker:
-    """`poll` and `wait` may be called from any thread."""
+    """The client's end of one job. `poll` and `wait` may be called from any thread.
+
+    No exit handler ends it, since the program's own handlers may still want its results. It sees
+    for itself when the program is gone.
+    """
 
     def __init__(self, job: Job) -> None:
+        self._is_open = False
         self._owner_pid = os.getpid()
         self._received = bytearray()
         self._lock = threading.RLock()
         try:
-            self._socket, their_end = socket.socketpair()
-            _sockets.add(self._socket)
-            with their_end:
-                self._process = _spawn(their_end, runs_command=isinstance(job, CommandJob))
+            with ExitStack() as cleanup:
+                self._socket, their_end = socket.socketpair()
+                _closed_by_fork.add(cleanup.enter_context(self._socket))
+                with their_end:
+                    self._process = _start(job, their_end)
+                cleanup.pop_all()
         except OSError as error:
             raise JtraceError(
                 f"the tracer's process could not be started ({error})",
-                "check sys.executable, and the limits on processes and open files",
+                "check the limits on processes and open files",
             ) from error
-        self._dispose = weakref.finalize(
-            self, _dispose, self._owner_pid, self._process, self._socket
-        )
+        _closed_by_fork.add(self._process)
+        self._is_open = True
         self._socket.settimeout(PATIENCE_S)
         with suppress(OSError):  # `poll` then says what became of it
             self._socket.sendall(framed(job), socket.MSG_NOSIGNAL)
@@ -111,7 +97,7 @@ class Worker:
         """The next message, if it has come."""
         with self._lock:
             while (message := take_message(self._received)) is None:
-                has_exited = self._process.poll() is not None
+                has_exited = self._process.has_exited()
                 try:
                     data = self._socket.recv(_CHUNK_BYTES)
                 except BlockingIOError:
@@ -129,10 +115,8 @@ class Worker:
 
     def _died(self) -> JtraceError:
         self.close()
-        code = self._process.returncode
-        how = f"by signal {-code}" if code and code < 0 else f"with exit code {code}"
         return JtraceError(
-            f"the tracer's process ended early, {how}",
+            "the tracer's process ended early",
             "if it was not killed on purpose, its standard error or `jtrace doctor` may say why",
         )
 
@@ -152,22 +136,28 @@ class Worker:
 
     def terminate(self) -> None:
         """The worker of a command passes SIGTERM on to it."""
-        self._process.terminate()
+        self._process.send_signal(signal.SIGTERM)
 
     def close(self, wait_s: float = _EXIT_WAIT_S) -> None:
         """Kills it if it does not leave in that time."""
+        self._is_open = False
         self._socket.close()
+        if not self.is_ours:
+            return
         try:
-            if self.is_ours:
-                with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(wait_s)
+            self._process.has_exited(wait_s)
         finally:
-            self._dispose()
+            self._process.send_signal(signal.SIGKILL)
+            self._process.has_exited(_EXIT_WAIT_S)
+            self._process.close()
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # In a shutdown the modules that closing needs are emptied, and the worker leaves by itself.
+        if self._is_open and not is_finalizing():
+            self.close(0)
 
     def has_exited(self, wait_s: float) -> bool:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(wait_s)
-        return self._process.returncode is not None
+        return self._process.has_exited(wait_s)
 
 
 def check_deadline(deadline: float | None) -> None:

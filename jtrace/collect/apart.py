@@ -21,12 +21,17 @@ def package_folders() -> list[str]:
 
 
 def command(
-    module: str, fds: Sequence[int], folders: Sequence[str] = (), *, with_site: bool = False
+    module: str,
+    fds: Sequence[int],
+    folders: Sequence[str] = (),
+    *,
+    with_site: bool = False,
+    python: str = sys.executable,
 ) -> list[str]:
     """`serve` gets the descriptors. Without `site`, packages come from those folders alone."""
     flags = ["-I"] if with_site else ["-I", "-S", *["-B"] * sys.dont_write_bytecode]
     script = os.path.abspath(__file__)
-    return [sys.executable, *flags, script, module, ",".join(map(str, fds)), *folders]
+    return [python, *flags, script, module, ",".join(map(str, fds)), *folders]
 
 
 if __name__ == "__main__":

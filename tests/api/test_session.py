@@ -271,7 +271,7 @@ def test_ctrl_c_does_not_reach_the_worker():
 def test_a_worker_that_is_killed_is_an_error_and_one_that_is_forgotten_ends():
     session = Profiler(["perf"]).session().start()
     os.kill(*workers_of(), signal.SIGKILL)
-    with pytest.raises(JtraceError, match="ended early, by signal 9"):
+    with pytest.raises(JtraceError, match="ended early"):
         session.end()
     with pytest.raises(JtraceError, match="ended early"):
         list(session.phases)

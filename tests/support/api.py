@@ -1,9 +1,11 @@
 """What the tests of the Python API share."""
 
+import os
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -45,10 +47,17 @@ def example(name):
     return run_python([sys.executable, ROOT / "examples" / f"{name}.py"]).stdout
 
 
-def workers_of(pid="self"):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for each in lists for child in each.read_text().split()]
-    return [c for c in children if b"jtrace.api.jobs" in Path(f"/proc/{c}/cmdline").read_bytes()]
+def workers_of(pid=None):
+    """Those that hold a pidfd of the process. A session's worker is not its child."""
+    client, workers = f"\nPid:\t{pid or os.getpid()}\n", []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if b"jtrace.api.jobs" not in (words := (process / "cmdline").read_bytes().split(b"\0")):
+                continue
+            pidfd = words[words.index(b"jtrace.api.jobs") + 1].split(b",")[-1].decode()
+            if client in (process / "fdinfo" / pidfd).read_text():
+                workers.append(int(process.name))
+    return workers
 
 
 def has_ended(pid):
