@@ -21,7 +21,10 @@ NO_LIBC = ["-nostdlib", "-ffreestanding", "-fno-stack-protector", "-fno-sanitize
 FRAME_POINTERS = ["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"]
 PRELOADED_PARTS = [
     f"jtrace/markers/{name}.c"
-    for name in ("hold", "channel", "ring_reader", "proc", "sandbox", "symbols")
+    for name in (
+        *("hold", "channel", "ring_reader", "proc", "sandbox", "symbols"),
+        *("children", "programs", "variables"),
+    )
 ]
 # The stable ABI does not cover these builds, so each needs an extension of its own.
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))

@@ -20,7 +20,8 @@ def has_capability(number: int) -> bool:
 
 
 def seccomp_filters() -> int:
-    return int(_status("Seccomp_filters"))
+    """Before Linux 5.9 there is only the mode, which then stands for one filter."""
+    return int(_status("Seccomp_filters")) or min(1, int(_status("Seccomp")))
 
 
 def sees_host_pids() -> bool:

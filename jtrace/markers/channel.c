@@ -30,6 +30,7 @@ extern IMPORT int __register_atfork(void (*)(void), void (*)(void), void (*)(voi
 static struct ring *rings[MAX_RINGS];
 static int is_in_use[MAX_RINGS];
 static const char *phase_found;
+static long clock_offset_ns;
 static int (*vdso_clock)(int clock, long *time);
 
 static int is_heard(int slot)
@@ -92,7 +93,7 @@ static void append(struct ring *ring, enum kind kind, const char *name, const ch
 		read_usage(is_zone ? RUSAGE_THREAD : RUSAGE_SELF, &own);
 	if (!is_zone)
 		read_usage(RUSAGE_CHILDREN, &reaped);
-	u64 time_ns = room ? monotonic_ns() : 0;
+	u64 time_ns = room ? monotonic_ns() - clock_offset_ns + ring->clock_offset_ns : 0;
 	do {
 		position = LOAD(ring->head);
 		/* Below 0 if the tracer has moved on since, and then the swap fails. */
@@ -214,6 +215,10 @@ void connect_markers(const struct link_map *object, int file)
 	u64 found = find_section(file, is_record);
 	struct phase_record *record = (void *)(object->address + found - 1);
 
+	if (is_listening())
+		watch_sandbox_in(object);
+	if (!found && has_marker_notes(file))
+		count_unheard(FOREIGN_MARKER_FILES, 1);
 	/* The path may lead to another file by now, whose addresses would be wrong. */
 	if (!found || object->address + find_section(file, is_dynamic) - 1 != object->dynamic_section)
 		return;
@@ -221,13 +226,29 @@ void connect_markers(const struct link_map *object, int file)
 	phase_found = phase_found ?: record->name;
 }
 
-/* The PIDs of another namespace would be taken for those of other processes. */
-static int is_stranger(struct ring *ring)
+static u64 inode_of(const char *path)
 {
 	struct file_status status;
 
-	if (!call(FSTATAT, AT_FDCWD, (long)"/proc/self/ns/pid", (long)&status, 0, 0) &&
-	    status.inode == ring->pid_namespace)
+	return call(FSTATAT, AT_FDCWD, (long)path, (long)&status, 0, 0) ? 0 : status.inode;
+}
+
+int can_child_join(void)
+{
+	if (!is_listening())
+		return 1;
+	u64 ipc_namespace = inode_of("/proc/thread-self/ns/ipc"), uid = call(GETEUID, 0, 0, 0, 0, 0);
+
+	for (int i = 0; i < MAX_RINGS; i++)
+		if (is_heard(i) && (ipc_namespace != rings[i]->ipc_namespace || (uid && uid != rings[i]->owner_uid)))
+			return 0;
+	return 1;
+}
+
+/* The PIDs of another namespace would be taken for those of other processes. */
+static int is_stranger(struct ring *ring)
+{
+	if (inode_of("/proc/thread-self/ns/pid") == ring->pid_namespace)
 		return 0;
 	COUNT(ring->strangers);
 	return 1;
@@ -248,6 +269,7 @@ static void after_fork(void)
 	for (int i = 0; i < MAX_RINGS; i++)
 		if (is_in_use[i] && (!rings[i]->secret || is_stranger(rings[i])))
 			leave(i);
+	clock_offset_ns = read_clock_offset_ns();
 	tell_of_process(FORKED);
 }
 
@@ -275,6 +297,7 @@ static int join(long id, u64 secret)
 	if (__register_atfork && !watches_forks++)
 		__register_atfork(0, 0, after_fork, 0);
 	vdso_clock = vdso_function(VDSO_CLOCK);
+	clock_offset_ns = read_clock_offset_ns();
 	is_in_use[slot] = 1;
 	return slot;
 }

@@ -8,7 +8,9 @@
  */
 #include "preload.h"
 
-enum { LINE_BUFFERED = 1, AT_BASE = 7 };
+#define MAX_NOTE_BYTES (4 << 20)
+
+enum { LINE_BUFFERED = 1, AT_BASE = 7, SHT_NOTE = 7 };
 
 /* glibc's; with another C library they are null, and no file is seen. */
 extern IMPORT struct { int version; struct link_map *objects; } _r_debug;
@@ -19,15 +21,15 @@ extern IMPORT int setvbuf(void *, char *, int, u64);
 
 static struct link_map *last_at_start;
 static int is_holding;
+static u64 token_pipe_inode;
 
-/* On a pipe, stdio would keep a token until its buffer was full. The variable is the pipe's inode. */
-static void flush_each_line(char **environment)
+/* On a pipe, stdio would keep a token until its buffer was full. */
+static void flush_each_line(void)
 {
-	const char *digits = VARIABLE(environment, "JTRACE_TOKENS");
 	struct file_status status;
-	u64 inode = take_number(&digits);
 
-	if (inode && &stdout && setvbuf && !call(FSTAT, 1, (long)&status, 0, 0, 0) && status.inode == inode)
+	if (token_pipe_inode && &stdout && setvbuf && !call(FSTAT, 1, (long)&status, 0, 0, 0) &&
+	    status.inode == token_pipe_inode)
 		setvbuf(stdout, 0, LINE_BUFFERED, 0);
 }
 
@@ -47,6 +49,30 @@ u64 find_section(int file, section_test *passes)
 				return sections[i].address + 1;
 	}
 	return 0;
+}
+
+static int names_provider(int file, const struct elf_header *header, const struct elf_section *notes)
+{
+	static const char provider[] = "jtrace";
+	char chunk[2048];
+
+	if (notes->type != SHT_NOTE || notes->flags & SHF_ALLOC)
+		return 0;
+	for (u64 at = 0; at < notes->size && at < MAX_NOTE_BYTES; at += sizeof(chunk) - sizeof(provider)) {
+		u64 left = notes->size - at;
+		long size = call(PREAD, file, (long)chunk, left < sizeof(chunk) ? left : sizeof(chunk),
+				 notes->offset + at, 0);
+
+		for (long i = 0; i + (long)sizeof(provider) <= size; i++)
+			if (starts_with(chunk + i, provider, sizeof(provider)))
+				return 1;
+	}
+	return 0;
+}
+
+int has_marker_notes(int file)
+{
+	return find_section(file, names_provider) != 0;
 }
 
 /* Where the loader was run as a command, as in `ld.so PROGRAM`, the kernel takes it for the program. */
@@ -92,11 +118,16 @@ static void start(char **environment)
 		return;
 	for (last_at_start = _r_debug.objects; last_at_start->next;)
 		last_at_start = last_at_start->next;
+	const char *inode = VARIABLE(environment, "JTRACE_TOKENS");
+
+	token_pipe_inode = take_number(&inode);
 	is_holding = find_holding_tracer(environment);
-	if (!find_channel(environment) && !is_holding)
-		return;
+	int has_tracer = find_channel(environment) || is_holding;
+
+	save_variables(environment);
+	remove_lent_variables(environment);
 	watch_sandbox();
-	if (is_surely_unfiltered())
+	if (has_tracer && is_surely_unfiltered())
 		visit_objects(show_to_tracers);
 }
 
@@ -107,7 +138,7 @@ __attribute__((constructor)) static void at_start(int argc, char **argv, char **
 		return;
 	start(environment);
 	if (may_make_calls())
-		flush_each_line(environment);
+		flush_each_line();
 }
 
 /*
@@ -142,8 +173,7 @@ EXPORT void __gmon_start__(void)
 	}
 }
 
-/* AddressSanitizer refuses to start behind a preloaded library, for fear of wrapped functions. */
 EXPORT const char *__asan_default_options(void)
 {
-	return "verify_asan_link_order=0";
+	return ASAN_OPTION;
 }

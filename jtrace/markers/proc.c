@@ -90,3 +90,29 @@ const char *mapped_path(u64 address, char *buffer, long room)
 	read_lines("/proc/thread-self/maps", buffer, room, take_mapping, &search);
 	return search.path;
 }
+
+static int take_clock_offset(const char *line, void *context)
+{
+	if (!(line = after_prefix(line, "monotonic")))
+		return 0;
+	while (*line == ' ')
+		line++;
+	int is_negative = *line == '-';
+
+	line += is_negative;
+	long seconds = take_number(&line);
+
+	while (*line == ' ')
+		line++;
+	*(long *)context = (is_negative ? -seconds : seconds) * 1000000000 + take_number(&line);
+	return 1;
+}
+
+long read_clock_offset_ns(void)
+{
+	char line[64];
+	long offset_ns = 0;
+
+	read_lines("/proc/self/timens_offsets", line, sizeof(line), take_clock_offset, &offset_ns);
+	return offset_ns;
+}

@@ -17,11 +17,10 @@ typedef unsigned long u64;
 
 #if defined(__x86_64__)
 enum {
-	READ = 0, CLOSE = 3, FSTAT = 5, MMAP = 9, MPROTECT = 10, MUNMAP = 11, PREAD = 17, SHMAT = 30, NANOSLEEP = 35,
-	GETPID = 39, SOCKET = 41, SENDMSG = 46, SETSOCKOPT = 54, EXECVE = 59, SHMDT = 67, GETRUSAGE = 98, GETUID = 102,
+	READ = 0, CLOSE = 3, FSTAT = 5, MMAP = 9, MUNMAP = 11, PREAD = 17, PWRITE = 18, SHMAT = 30, NANOSLEEP = 35,
+	GETPID = 39, SOCKET = 41, SENDMSG = 46, SETSOCKOPT = 54, SHMDT = 67, GETRUSAGE = 98, GETUID = 102,
 	GETGID = 104, GETEUID = 107, GETEGID = 108, GETPPID = 110, PRCTL = 157, GETTID = 186, FUTEX = 202,
 	CLOCK_GETTIME = 228, OPENAT = 257, FSTATAT = 262, FACCESSAT = 269, PPOLL = 271, PIPE2 = 293, SECCOMP = 317,
-	EXECVEAT = 322,
 };
 
 struct file_status { u64 device, inode, links; u32 mode, owner, group; u64 rest[15]; };
@@ -35,11 +34,10 @@ static inline long call6(long number, long a, long b, long c, long d, long e, lo
 }
 #elif defined(__aarch64__)
 enum {
-	FACCESSAT = 48, OPENAT = 56, CLOSE = 57, PIPE2 = 59, READ = 63, PREAD = 67, PPOLL = 73, FSTATAT = 79, FSTAT = 80,
+	FACCESSAT = 48, OPENAT = 56, CLOSE = 57, PIPE2 = 59, READ = 63, PREAD = 67, PWRITE = 68, PPOLL = 73, FSTATAT = 79, FSTAT = 80,
 	FUTEX = 98, NANOSLEEP = 101, CLOCK_GETTIME = 113, GETRUSAGE = 165, PRCTL = 167, GETPID = 172, GETPPID = 173,
 	GETUID = 174, GETEUID = 175, GETGID = 176, GETEGID = 177, GETTID = 178, SHMAT = 196, SHMDT = 197, SOCKET = 198,
-	SETSOCKOPT = 208, SENDMSG = 211, MUNMAP = 215, EXECVE = 221, MMAP = 222, MPROTECT = 226, SECCOMP = 277,
-	EXECVEAT = 281,
+	SETSOCKOPT = 208, SENDMSG = 211, MUNMAP = 215, MMAP = 222, SECCOMP = 277,
 };
 
 struct file_status { u64 device, inode; u32 mode, links, owner, group; u64 rest[16]; };
@@ -59,7 +57,7 @@ static inline long call(long number, long a, long b, long c, long d, long e)
 	return call6(number, a, b, c, d, e, 0);
 }
 
-enum { AT_FDCWD = -100, O_CLOEXEC = 02000000 };
+enum { AT_FDCWD = -100, O_WRONLY = 1, O_NONBLOCK = 04000, O_CLOEXEC = 02000000 };
 
 struct elf_header {
 	u8 magic[4], word_size, identity[11];
@@ -72,6 +70,21 @@ struct elf_header {
 struct elf_section { u32 name, type; u64 flags, address, offset, size; u8 rest[24]; };
 struct elf_segment { u32 type, flags; u64 offset, address, physical_address, file_size, size, alignment; };
 struct link_map { u64 address; const char *name; u64 dynamic_section; struct link_map *next; };
+
+static inline void copy(void *to, const void *from, u64 size)
+{
+	for (u64 i = 0; i < size; i++)
+		((volatile char *)to)[i] = ((const char *)from)[i];
+}
+
+static inline u64 text_bytes(const char *text)
+{
+	u64 size = 0;
+
+	while (text[size])
+		size++;
+	return size;
+}
 
 static inline int starts_with(const char *text, const char *prefix, int size)
 {

@@ -25,7 +25,8 @@ struct event {
 
 struct ring {
 	u64 secret; /* 0 once the tracer has left */
-	u64 pid_namespace;
+	u64 pid_namespace, ipc_namespace, owner_uid;
+	long clock_offset_ns; /* of the tracer's time namespace */
 	u64 dropped_zones, dropped_others, strangers;
 	u64 unheard[UNHEARD_CAUSES];
 	u64 head, tail;
@@ -48,10 +49,4 @@ static inline u64 clock_ns(long clock)
 static inline struct event *event_at(struct ring *ring, u64 position)
 {
 	return (struct event *)&ring->events[position % RING_BYTES & ~7UL];
-}
-
-static inline void copy(void *to, const void *from, u64 size)
-{
-	for (u64 i = 0; i < size; i++)
-		((volatile char *)to)[i] = ((const char *)from)[i];
 }

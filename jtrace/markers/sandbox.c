@@ -179,3 +179,20 @@ EXPORT void *dlsym(void *handle, const char *name)
 		return own_prctl;
 	return found && found == NEXT(syscall) ? (void *)own_syscall : found;
 }
+
+static __typeof__(dlsym) own_dlsym __attribute__((alias("dlsym")));
+
+static void *wrapper_of(const char *name)
+{
+	if (is_same_text(name, "prctl"))
+		return own_prctl;
+	if (is_same_text(name, "syscall"))
+		return own_syscall;
+	return is_same_text(name, "dlsym") ? own_dlsym : 0;
+}
+
+void watch_sandbox_in(const struct link_map *object)
+{
+	if (is_behind_libc())
+		redirect_imports(object, wrapper_of);
+}

@@ -5,9 +5,16 @@
 #include "preload.h"
 
 enum { DT_HASH = 4, DT_STRTAB = 5, DT_SYMTAB = 6, DT_GNU_HASH = 0x6ffffef5, DT_VERSYM = 0x6ffffff0 };
+enum { DT_PLTRELSZ = 2, DT_RELA = 7, DT_RELASZ = 8, DT_JMPREL = 23 };
 enum { STT_FUNC = 2, OLD_VERSION = 0x8000 };
+#ifdef __x86_64__
+enum { GLOB_DAT = 6, JUMP_SLOT = 7 };
+#else
+enum { GLOB_DAT = 1025, JUMP_SLOT = 1026 };
+#endif
 
 struct elf_symbol { u32 name; u8 kind, visibility; u16 section; u64 value, size; };
+struct elf_relocation { u64 address; u32 type, symbol; long addend; };
 struct loader_state { int version; struct link_map *objects; };
 
 /* glibc's and musl's. */
@@ -19,12 +26,20 @@ static const struct link_map *first_object(void)
 	return &_r_debug ? _r_debug.objects : &_dl_debug_addr ? _dl_debug_addr->objects : 0;
 }
 
-static const void *find_table(const struct link_map *object, u64 tag)
+static u64 dynamic_value(const struct link_map *object, u64 tag)
 {
 	for (const u64 *entry = (u64 *)object->dynamic_section; entry && entry[0]; entry += 2)
-		if (entry[0] == tag) /* glibc relocates the entry, unless the section is read-only */
-			return (void *)(entry[1] + (entry[1] < object->address ? object->address : 0));
+		if (entry[0] == tag)
+			return entry[1];
 	return 0;
+}
+
+static const void *find_table(const struct link_map *object, u64 tag)
+{
+	u64 address = dynamic_value(object, tag);
+
+	/* glibc relocates the entry, unless the section is read-only. */
+	return (void *)(address && address < object->address ? object->address + address : address);
 }
 
 /* The symbols from `first` up to `end` are the only ones that can have the name. */
@@ -72,12 +87,23 @@ const struct link_map *own_object(void)
 	return object;
 }
 
+int is_behind_libc(void)
+{
+	for (const struct link_map *object = first_object(), *own = own_object(); object != own; object = object->next)
+		if (find_function(object, "__libc_start_main"))
+			return 1;
+	return 0;
+}
+
 void *next_function(const char *name)
 {
+	const struct link_map *own = own_object();
 	void *function = 0;
 
-	for (const struct link_map *object = own_object(); object && object->next && !function; object = object->next)
-		function = find_function(object->next, name);
+	if (!own)
+		return 0;
+	for (const struct link_map *object = is_behind_libc() ? first_object() : own; object && !function; object = object->next)
+		function = object == own ? 0 : find_function(object, name);
 	return function;
 }
 
@@ -87,4 +113,37 @@ void *vdso_function(const char *name)
 		if (object->name && after_prefix(object->name, "linux-vdso."))
 			return find_function(object, name);
 	return 0;
+}
+
+/* The slot may be read-only by now. This needs no mprotect, which could race with the program's own. */
+static void write_slot(u64 address, void *function)
+{
+	long memory = call(OPENAT, AT_FDCWD, (long)"/proc/thread-self/mem", O_WRONLY | O_CLOEXEC, 0, 0);
+
+	if (memory >= 0) {
+		call(PWRITE, memory, (long)&function, sizeof(function), address, 0);
+		call(CLOSE, memory, 0, 0, 0, 0);
+	}
+}
+
+static void redirect_in_table(const struct link_map *object, u64 table_tag, u64 size_tag, wrapper_finder *wrapper_of)
+{
+	const struct elf_relocation *relocations = find_table(object, table_tag);
+	const struct elf_symbol *symbols = find_table(object, DT_SYMTAB);
+	const char *names = find_table(object, DT_STRTAB);
+
+	for (u64 i = 0, count = dynamic_value(object, size_tag) / sizeof(*relocations); i < count; i++) {
+		const struct elf_symbol *symbol = &symbols[relocations[i].symbol];
+		int is_import = (relocations[i].type == GLOB_DAT || relocations[i].type == JUMP_SLOT) && !symbol->section;
+		void *wrapper = is_import ? wrapper_of(names + symbol->name) : 0;
+
+		if (wrapper)
+			write_slot(object->address + relocations[i].address, wrapper);
+	}
+}
+
+void redirect_imports(const struct link_map *object, wrapper_finder *wrapper_of)
+{
+	redirect_in_table(object, DT_JMPREL, DT_PLTRELSZ, wrapper_of);
+	redirect_in_table(object, DT_RELA, DT_RELASZ, wrapper_of);
 }

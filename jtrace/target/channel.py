@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from jtrace.errors import JtraceError
 from jtrace.kernel.own_process import seccomp_filters
 from jtrace.kernel.syscalls import checked, libc
+from jtrace.kernel.time_namespaces import own_offsets
 from jtrace.target.preload import LIBRARY
 
 # Its writer was killed in the middle, or is stopped.
@@ -99,6 +100,9 @@ class _Header(ctypes.Structure):
     _fields_ = (
         ("secret", c_uint64),
         ("pid_namespace", c_uint64),
+        ("ipc_namespace", c_uint64),
+        ("owner_uid", c_uint64),
+        ("clock_offset_ns", c_long),
         ("dropped_zones", c_uint64),
         ("dropped_others", c_uint64),
         ("strangers", c_uint64),
@@ -155,10 +159,14 @@ def _events_in(data: bytes) -> Iterator[Event]:
 class Channel:
     def __init__(self, owner_uid: int | None = None) -> None:
         pid_namespace = os.stat("/proc/self/ns/pid").st_ino
+        ipc_namespace = os.stat("/proc/self/ns/ipc").st_ino
         memory_id, self._ring = _new_memory(owner_uid)
         self.address = Address(memory_id, int.from_bytes(os.urandom(8)) | 1)
         self._header = _Header.from_address(self._ring)
         self._header.secret, self._header.pid_namespace = self.address.secret, pid_namespace
+        self._header.ipc_namespace = ipc_namespace
+        self._header.owner_uid = os.geteuid() if owner_uid is None else owner_uid
+        self._header.clock_offset_ns = own_offsets().monotonic_ns
         self._buffer = (c_uint64 * (_CHUNK_BYTES // 8))()
         self._bell = 0
         self._opened_ns = time.monotonic_ns()
@@ -182,8 +190,11 @@ class Channel:
 
     @property
     def strangers(self) -> int:
-        """Not 0 if a program went unheard, being in another PID or time namespace."""
+        """Not 0 if a program went unheard, being in another PID namespace or on another clock."""
         return int(self._header.strangers)
+
+    def unheard(self, cause: Unheard) -> int:
+        return int(self._header.unheard[cause])
 
     def wait(self, limit_ns: int) -> None:
         """Until a phase begins, there is much to read, or `wake` is called."""

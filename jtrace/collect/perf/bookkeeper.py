@@ -11,6 +11,7 @@ from jtrace.collect.perf.phases import Label, PhaseLog
 from jtrace.collect.perf.polls import Detail, Poll, poll
 from jtrace.collect.perf.population import Population
 from jtrace.collect.perf.reaping import Reaped, Reaping
+from jtrace.collect.perf.unheard import SANDBOX_NOTE, SESSION_CHILDREN_NOTE
 from jtrace.collect.perf.zones import ZoneLog
 from jtrace.kernel import task_usage
 from jtrace.kernel.processes import thread_ids
@@ -28,10 +29,6 @@ _MAX_OPENED_THREADS = 1024
 _MAX_FOLLOW_UPS = 8
 # A process that uses this much after its last word was not ending yet.
 _AFTER_LAST_WORD_NS = 2_000_000
-_SANDBOX_NOTE = (
-    "Without BPF, markers are not seen in a program that starts under a seccomp filter which "
-    "jtrace is not under."
-)
 
 
 class Bookkeeper:
@@ -166,7 +163,9 @@ class Bookkeeper:
                 self.zones.read_thread(process, number, used, time_ns)
         self.population.note_parent(process, stat.parent_pid)
         if self._channel and found.seccomp_filters > self._channel.seccomp_filters:
-            self._note(_SANDBOX_NOTE)
+            self._note(SANDBOX_NOTE)
+        if self._channel and not self._is_launched and self._is_later_program(process, stat):
+            self._note(SESSION_CHILDREN_NOTE)
         is_jtrace = is_launcher and not stat.has_executed
         memory = (0, 0) if is_jtrace else (stat.rss_bytes, found.peak_rss_bytes)
         process.book(time_ns, found.own, *memory)
@@ -174,6 +173,9 @@ class Bookkeeper:
         if stat.has_exited and (not is_launcher or self._book_the_exit(process, found)):
             process.is_final = True
             self._end(process, time_ns)
+
+    def _is_later_program(self, process: Followed, stat: task_usage.Stat) -> bool:
+        return stat.has_executed and process is not self.population.root
 
     def _book_the_exit(self, command: Followed, found: Poll) -> bool:
         if not (final := task_usage.final_usage(command.pid or 0)):

@@ -14,6 +14,7 @@ from jtrace.collect.perf.counters import TreeCounters
 from jtrace.collect.perf.limits import detail_for, limit_notes, refuse_what_needs_bpf, require_proc
 from jtrace.collect.perf.machine import Machine
 from jtrace.collect.perf.netlink import KernelNews
+from jtrace.collect.perf.unheard import unheard_notes
 from jtrace.collect.perf.zones import TRAP
 from jtrace.collect.unavailable import with_unavailable
 from jtrace.kernel.processes import thread_ids
@@ -21,7 +22,7 @@ from jtrace.model.accounts import Accounts, Usage
 from jtrace.model.focus import Focus
 from jtrace.model.settings import Settings, Setup
 from jtrace.model.window import Background, Window
-from jtrace.target.channel import marker_cost_ns
+from jtrace.target.channel import Unheard, marker_cost_ns
 from jtrace.target.protocol import Target
 
 _USUAL_GAP_NS = 20_000_000
@@ -34,7 +35,6 @@ _DROPPED_ZONES_NOTE = (
     "the first {:.1f} s. Mark longer spans, or run jtrace under sudo."
 )
 _ORPHANS_NOTE = "Here, a process that is orphaned between two readings is not followed."
-_STRANGERS_NOTE = "Without BPF, markers in another PID or time namespace are not seen."
 
 
 class PerfCollector:
@@ -178,8 +178,9 @@ class PerfCollector:
                 self._keeper.zones.end_all(None)
             self._lost["zone_markers"] = channel.dropped_zones * self._has_zones
             self._lost["markers"] = channel.dropped_others
-            if channel.strangers:
-                self._note(_STRANGERS_NOTE)
+            self._lost["sandboxed_markers"] = channel.unheard(Unheard.SANDBOXED_MARKERS)
+            for note in unheard_notes(channel):
+                self._note(note)
         earlier, self._lost_so_far = self._lost_so_far, self._lost.copy()
         return self._lost_so_far - earlier
 

@@ -2,16 +2,20 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from jtrace.collect.perf.polls import Detail
+from jtrace.collect.perf.unheard import UNREACHED_NOTE
 from jtrace.errors import JtraceError, UsageError
 from jtrace.kernel.task_usage import read_file
 from jtrace.model.settings import Settings
 from jtrace.symbols.elf import ElfError, ElfFile
 from jtrace.symbols.sdt import read_probes
 from jtrace.target.protocol import Target
+
+_MAX_PATH_BYTES = 256
 
 
 def refuse_what_needs_bpf(settings: Settings) -> None:
@@ -48,11 +52,23 @@ def detail_for(target: Target) -> Detail:
     return Detail(switches, reads_io and bool(scope.pid or not os.geteuid()), hierarchy)
 
 
+def _is_built_on_glibc(fd: int, elf: ElfFile) -> bool:
+    loader = elf.section(b".interp")
+    return loader is not None and b"/ld-linux" in os.pread(fd, _MAX_PATH_BYTES, loader.offset)
+
+
+def _changes_identity(fd: int) -> bool:
+    status = os.fstat(fd)
+    changes_user = status.st_mode & stat.S_ISUID and status.st_uid != os.getuid()
+    changes_group = status.st_mode & stat.S_ISGID and status.st_gid != os.getgid()
+    return bool(changes_user or changes_group)
+
+
 def _has_unheard_markers(program: str) -> bool:
-    """The preloaded library reaches only those of jtrace.h, and only in a dynamic program."""
+    """Whether it has markers, and the preloaded library cannot reach it."""
     with suppress(OSError, ElfError), open(program, "rb") as file:
         elf = ElfFile(file.fileno())
-        is_reached = elf.section(b".jtrace.phase") and elf.section(b".interp")
+        is_reached = _is_built_on_glibc(file.fileno(), elf) and not _changes_identity(file.fileno())
         return not is_reached and any(probe.provider == "jtrace" for probe in read_probes(elf))
     return False
 
@@ -65,10 +81,7 @@ def limit_notes(target: Target, tree_wide_events: Sequence[str], is_uniform: boo
             else "Without BPF, markers are seen only under `jtrace run` and in a session."
         )
     elif target.channel and target.program and _has_unheard_markers(target.program):
-        yield (
-            "The command's markers are not seen: without BPF, they must come from jtrace.h, in a "
-            "program that is not static."
-        )
+        yield UNREACHED_NOTE
     if not target.scope.pid and _is_hidden(1):
         yield "/proc hides other users' processes, so they have no rows."
     if tree_wide_events:

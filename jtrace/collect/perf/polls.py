@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jtrace.collect.perf.amounts import beyond, plus
 from jtrace.kernel import task_usage
 from jtrace.kernel.cgroups import memberships
-from jtrace.kernel.processes import thread_ids
+from jtrace.kernel.processes import live_thread, thread_ids
 from jtrace.kernel.task_usage import FAULTS, NOTHING, Amounts, Stat
 from jtrace.model.text import decode_path
 from jtrace.model.window import UNKNOWN
@@ -65,6 +65,10 @@ def poll(pid: int, cpu_ns: int, detail: Detail, threads: Iterable[int] = ()) -> 
         own = plus(own, beyond(storage, own))
     elif not detail.switches:  # else markers and the end tell it apart exactly
         reaped = plus(reaped, beyond(storage, own))
-    status, cgroup = task_usage.read_status(pid), _cgroup(pid, detail.cgroup_hierarchy)
+    # A main thread that has ended shows no memory, and with cgroup v1 no cgroup either.
+    thread_id = pid if stat.rss_bytes or stat.threads == 1 else live_thread(pid)
+    if thread_id != pid and (alive := task_usage.read_stat(f"{folder}/task/{thread_id}")):
+        stat = stat._replace(rss_bytes=alive.rss_bytes, last_cpu=alive.last_cpu)
+    status, cgroup = task_usage.read_status(thread_id), _cgroup(thread_id, detail.cgroup_hierarchy)
     by_thread = {thread: task_usage.thread_usage(pid, thread) for thread in threads}
     return Poll(time.monotonic_ns(), stat, own, reaped, *status, cgroup, by_thread)

@@ -1,0 +1,38 @@
+"""The notes about markers that cannot reach a tracer without BPF."""
+
+from collections.abc import Iterator
+
+from jtrace.target.channel import Channel, Unheard
+
+_REMEDY = "Run jtrace under sudo to see them."
+SANDBOX_NOTE = (
+    "Without BPF, markers are not seen in a process that has a seccomp filter which jtrace does "
+    f"not have, and there was one. {_REMEDY}"
+)
+UNREACHED_NOTE = (
+    "Without BPF, markers are not seen in a program that cannot load jtrace's library, and one "
+    "ran. Such a program is static, setuid, 32-bit or not built on glibc, or runs in a chroot, in "
+    f"another IPC namespace or as another user. {_REMEDY}"
+)
+SESSION_CHILDREN_NOTE = (
+    "Without BPF, markers are not seen in the programs that a session starts. Their work follows "
+    "their parent's phase."
+)
+_FOREIGN_NOTE = (
+    "Without BPF, markers are not seen unless they come from jtrace.h or Python, and a file with "
+    f"others was loaded. {_REMEDY}"
+)
+_STRANGERS_NOTE = f"Without BPF, markers in another PID namespace are not seen. {_REMEDY}"
+
+_NOTES = {
+    Unheard.SANDBOXES: SANDBOX_NOTE,
+    Unheard.UNREACHED_PROGRAMS: UNREACHED_NOTE,
+    Unheard.FOREIGN_MARKER_FILES: _FOREIGN_NOTE,
+}
+
+
+def unheard_notes(channel: Channel) -> Iterator[str]:
+    """For what the preloaded library has counted so far."""
+    yield from (note for cause, note in _NOTES.items() if channel.unheard(cause))
+    if channel.strangers:
+        yield _STRANGERS_NOTE
