@@ -62,6 +62,13 @@ def is_asleep(folder: str) -> bool:
     return read_label(f"{folder}/device/power/runtime_status") == "suspended"
 
 
+def sleeps_when_unused(folder: str) -> bool:
+    """Whether the kernel suspends the device after a delay, which each reading would restart."""
+    power = f"{folder}/device/power"
+    has_delay = read_label(f"{power}/autosuspend_delay_ms").isdecimal()
+    return has_delay and read_label(f"{power}/control") == "auto"
+
+
 def _channels_of(device: Device) -> Iterator[Channel]:
     name, folder, files = device
 

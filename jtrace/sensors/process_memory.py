@@ -3,6 +3,7 @@
 import mmap
 import re
 
+from jtrace.kernel.processes import process_folder
 from jtrace.model.gauges import PSS, RSS, VM_SIZE
 from jtrace.sensors.members import Members
 
@@ -10,7 +11,7 @@ from jtrace.sensors.members import Members
 def _read(pid: int, name: str) -> bytes:
     """Empty for a process that is gone."""
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        with open(f"{process_folder(pid)}/{name}", "rb", buffering=0) as file:
             return file.read(4096)
     except (FileNotFoundError, ProcessLookupError):
         return b""

@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import count
 from typing import TYPE_CHECKING
 
 from jtrace.kernel.code_log import Change, Executed, Exited, Forked, Mapped, Overflowed
+from jtrace.kernel.processes import process_folder
 
 if TYPE_CHECKING:
     from jtrace.kernel.path_handles import Handle
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from jtrace.symbols.perf_maps import PerfMap
 
 _MAX_LOGGED_REGIONS = 4096
+_CHECKS_PER_CALL = 8
 _MAX_MAPS_BYTES = 16 * 2**20
 _CODE_LINE = re.compile(rb"^(\w+)-(\w+) ..x. (\w+) \S+ (\d+) *(.*)", re.MULTILINE)
 _GENERATED = (b"//", b"/memfd:", b"/dev/zero", b"/anon_hugepage", b"/SYSV")
@@ -31,10 +34,19 @@ class Region:
         self.module: Module | None = None
         self.was_sought = False
 
+    @property
+    def holds_file(self) -> bool:
+        return bool(self.module and self.module.handle)
+
+    def release_file(self) -> None:
+        """It is sought again if a sample needs it, as one of a forked child may."""
+        if self.holds_file:
+            self.module, self.was_sought = None, False
+
 
 def _regions_in_proc(pid: int) -> list[Region]:
     try:
-        with open(f"/proc/{pid}/maps", "rb") as file:
+        with open(f"{process_folder(pid)}/maps", "rb") as file:
             text = file.read(_MAX_MAPS_BYTES)
     except OSError:
         return []
@@ -59,6 +71,10 @@ class AddressSpace:
         self.perf_map: PerfMap | None = None
         self.version = next(_versions)
         """No other state of any address space has the same."""
+
+    @property
+    def regions(self) -> list[Region]:
+        return [*self.logged, *(self.older or ())]
 
     def note_change(self) -> None:
         self.version = next(_versions)
@@ -99,6 +115,7 @@ class AddressSpaces:
         self._take_changes = take_changes
         self._by_pid: dict[int, list[AddressSpace]] = {}
         self._ending: set[int] = set()
+        self._unchecked: deque[int] = deque()
         self.overflows = 0
 
     def catch_up(self) -> None:
@@ -166,6 +183,24 @@ class AddressSpaces:
             space = AddressSpace(pid, 0)
         self._read_older(space)
         return space
+
+    def find_unmapped(self) -> list[Region]:
+        """Regions whose file is still held though it is no longer mapped, as after `dlclose`.
+
+        The kernel does not log that, so each call looks at a few processes in turn.
+        """
+        self._unchecked = self._unchecked or deque(self._by_pid)
+        unmapped: list[Region] = []
+        checks = 0
+        while self._unchecked and checks < _CHECKS_PER_CALL:
+            if not (spaces := self._by_pid.get(self._unchecked.popleft())):
+                continue
+            space = spaces[-1]
+            if held := [region for region in space.regions if region.holds_file]:
+                checks += 1
+                if inodes := {region.mapped.inode for region in _regions_in_proc(space.pid)}:
+                    unmapped += (region for region in held if region.mapped.inode not in inodes)
+        return unmapped
 
     def forget_ended_before(self, time_ns: int) -> None:
         for pid in list(self._ending):

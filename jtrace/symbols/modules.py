@@ -12,7 +12,9 @@ from weakref import WeakValueDictionary
 
 from jtrace.kernel.code_log import Mapped
 from jtrace.kernel.path_handles import Handle
+from jtrace.kernel.processes import process_folder
 from jtrace.kernel.syscalls import memfd_create
+from jtrace.kernel.time_namespaces import kernel_monotonic_ns
 from jtrace.symbols.debug_files import build_id, find_debug_file
 from jtrace.symbols.elf import ElfError, ElfFile
 from jtrace.symbols.function_table import FunctionTable
@@ -46,7 +48,8 @@ def _own_vdso() -> FunctionTable | None:
 
 
 def _candidates(mapped: Mapped, pid: int, roots: Sequence[Handle]) -> Iterator[Handle | None]:
-    yield Handle.of(f"/proc/{pid}/map_files/{mapped.start:x}-{mapped.start + mapped.size:x}")
+    addresses = f"{mapped.start:x}-{mapped.start + mapped.size:x}"
+    yield Handle.of(f"{process_folder(pid)}/map_files/{addresses}")
     for root in roots:
         yield root.inside(mapped.path)
 
@@ -54,7 +57,7 @@ def _candidates(mapped: Mapped, pid: int, roots: Sequence[Handle]) -> Iterator[H
 def _is_the_file(status: os.stat_result, mapped: Mapped) -> bool:
     """One that was written since may have other code under the same inode number."""
     now_unix_ns = time.time_ns()
-    mapped_unix_ns = mapped.time_ns + now_unix_ns - time.monotonic_ns()
+    mapped_unix_ns = mapped.time_ns + now_unix_ns - kernel_monotonic_ns()
     was_rewritten = mapped.time_ns and mapped_unix_ns < status.st_mtime_ns <= now_unix_ns
     return not ((status.st_ino ^ mapped.inode) & _INODE_MASK or was_rewritten)
 
@@ -77,7 +80,9 @@ class Modules:
         for handle in _candidates(mapped, pid, roots):
             if handle and (status := handle.regular_status()) and _is_the_file(status, mapped):
                 version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-                module = self._by_version.setdefault(version, Module(handle, mapped.path))
+                if (module := self._by_version.get(version)) is None:
+                    own = handle.detached(f"{process_folder(pid)}/ns/mnt")
+                    module = self._by_version[version] = Module(own, mapped.path)
                 self._by_inode[inode] = module
                 return module
             if handle and status and status.st_ino == mapped.inode:

@@ -117,6 +117,18 @@ def test_temperatures_and_frequency(tmp_path):
     assert list(CpuFrequency(tmp_path).read().values()) == [1e9, 2e9, 3e9]
 
 
+def test_a_device_that_a_reading_would_keep_awake_is_not_polled(tmp_path):
+    for number, name in enumerate(["k10temp", "amdgpu", "nouveau", "nvme", "iwlwifi_1"]):
+        hwmon(tmp_path, number, name=name, temp1_input=40_000)
+    power = "class/hwmon/hwmon{}/device/power"
+    write_files(tmp_path / power.format(0), control="auto")
+    write_files(tmp_path / power.format(1), control="on", autosuspend_delay_ms=5000)
+    write_files(tmp_path / power.format(2), control="auto", autosuspend_delay_ms=5000)
+    for number, name in enumerate(["nvme0", "iwlwifi_1", "nouveau"]):
+        write_files(tmp_path / f"class/thermal/thermal_zone{number}", type=name, temp=40_000)
+    assert celsius(tmp_path).keys() == {"k10temp", "amdgpu"}
+
+
 def unpack_text_archive(archive, root):
     lines = iter(lzma.decompress(archive.read_bytes()).split(b"\n"))
     for line in lines:

@@ -53,7 +53,8 @@ class StackCollector:
         self._cpus = cpus
         self._cpu_lives = cpus.lives
         online = frozenset(cpus.online)
-        events, self._notes = choose_sampled_events(options, online)
+        events, frequency_hz, self._notes = choose_sampled_events(options, online)
+        options = options._replace(frequency_hz=frequency_hz)
         self._sampling = Sampling(options.frequency_hz, tuple(event.name for event in events))
         self._answers: deque[Batch | JtraceError | None] = deque()
         self._answered_fd = os.eventfd(0)

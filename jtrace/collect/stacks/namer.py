@@ -10,6 +10,8 @@ from jtrace.collect.stacks.sampler import RawStack
 from jtrace.ebpf.stack_records import MAX_DEPTH, StackHead
 from jtrace.kernel.files import read_text
 from jtrace.kernel.path_handles import Handle
+from jtrace.kernel.processes import process_folder
+from jtrace.kernel.time_namespaces import kernel_boottime_ns
 from jtrace.model.stacks import CUT_SHORT, JIT, TOO_DEEP, UNMAPPED, Frame, unnamed
 from jtrace.model.text import decode_name
 from jtrace.symbols.address_spaces import AddressSpace, AddressSpaces, Region
@@ -64,14 +66,14 @@ def _is_whole(frames: Frames) -> bool:
 
 def _writes_map_at_exit(pid: int) -> bool:
     for name in ("cmdline", "environ"):
-        with suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
+        with suppress(OSError), open(f"{process_folder(pid)}/{name}", "rb") as file:
             if _LATE_MAP_FLAG in file.read(_MAX_SETTINGS_BYTES):
                 return True
     return False
 
 
 def _boot_unix_ns() -> int:
-    return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    return time.time_ns() - kernel_boottime_ns()
 
 
 class Namer:
@@ -105,8 +107,8 @@ class Namer:
             return space
         self._held_versions.add(space.version)
         if not space.roots:
-            root = Handle.of(f"/proc/{head.pid}/root") or Handle.of(
-                f"/proc/{space.parent_pid}/root"
+            root = Handle.of(f"{process_folder(head.pid)}/root") or Handle.of(
+                f"{process_folder(space.parent_pid)}/root"
             )
             space.roots = list(filter(None, (root, self._own_root)))
             # A map may have been written before the clock was set forward.
@@ -114,13 +116,16 @@ class Namer:
             # Under its container's PID, this machine's /tmp may hold a stranger's map.
             home = root or (self._own_root if head.own_pid == head.pid else None)
             space.perf_map = PerfMap(home and home.inside(b"/tmp"), head.own_pid, head.uid, born_ns)
-        for region in (*space.logged, *(space.older or ())):
-            if region.is_file and not region.was_sought:
-                region.module = self._modules.find(region.mapped, head.pid, space.roots)
-                region.was_sought = True
-                if space.perf_map and region.mapped.path.endswith(b"/libjvm.so"):
-                    space.perf_map.comes_at_exit = _writes_map_at_exit(head.pid)
+        for region in space.regions:
+            self._seek_file(space, region)
         return space
+
+    def _seek_file(self, space: AddressSpace, region: Region) -> None:
+        if region.is_file and not region.was_sought:
+            region.module = self._modules.find(region.mapped, space.pid, space.roots)
+            region.was_sought = True
+            if space.perf_map and region.mapped.path.endswith(b"/libjvm.so"):
+                space.perf_map.comes_at_exit = _writes_map_at_exit(space.pid)
 
     def _generated_frame(self, space: AddressSpace, address: int) -> Frame | LateFrame:
         own, parent = space.perf_map, space.forked_from
@@ -133,6 +138,7 @@ class Namer:
     def _frame_in(self, space: AddressSpace, region: Region, address: int) -> Frame | LateFrame:
         mapped = region.mapped
         if region.is_file:
+            self._seek_file(space, region)
             table = region.module and self._modules.table(region.module, space.roots)
         elif mapped.path == b"[vdso]":
             table = self._modules.vdso if address >= 2**32 else None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jtrace.collect.bpf.ledger import compiled_programs, refused
+from jtrace.collect.stacks.events import permitted_hz
 from jtrace.collect.stacks.messages import Order
 from jtrace.ebpf.stack_records import Round, StackHead
 from jtrace.kernel import libbpf
@@ -73,7 +74,7 @@ class Sampler:
         links = self._links[cpu] = []
         for number, event in enumerate(self._order.events):
             if encoding := event.encoding_on(cpu):
-                fd = open_sampler(encoding, cpu, self._order.options.frequency_hz)
+                fd = open_sampler(encoding, cpu, permitted_hz(self._order.options.frequency_hz))
                 try:
                     links.append(link_perf_event(self._object.program("on_sample").fd, fd, number))
                 finally:

@@ -21,6 +21,7 @@ from jtrace.collect.stacks.sampler import Sampler
 from jtrace.errors import JtraceError
 from jtrace.kernel.code_log import CodeLog
 from jtrace.kernel.libbpf import DEBUG_VARIABLE
+from jtrace.kernel.time_namespaces import kernel_monotonic_ns
 from jtrace.model.stacks import LOST, Frame
 from jtrace.model.text import decode_task_name
 from jtrace.symbols.address_spaces import AddressSpaces
@@ -105,7 +106,8 @@ class _Service:
         reading.result()
 
     def name_samples(self) -> None:
-        turned_ns = time.monotonic_ns()
+        unmapped = self._spaces.find_unmapped()  # first, so that their last samples are in the turn
+        turned_ns = kernel_monotonic_ns()
         self.sampler.turn()
         self.hold_files()
         self._namer.begin_round()
@@ -117,6 +119,8 @@ class _Service:
             sums = self._by_window.setdefault(count.window_start_ns, {})
             _add(sums, key, count.samples, count.events)
             self._stackless_samples += 0 if stack else count.samples
+        for region in unmapped:
+            region.release_file()
         self._spaces.forget_ended_before(turned_ns - _AFTERLIFE_NS)
 
     def _make_room_for_late(self) -> bool:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import islice
 
 from jtrace.kernel.files import read_text
+from jtrace.kernel.processes import live_thread
 from jtrace.model.gpus import GpuUse
 
 _MAX_SEARCHES_A_TURN = 50
@@ -49,13 +50,16 @@ class DrmClients:
         if len(self._suggested) < _MAX_REMEMBERED_PIDS:
             self._suggested.update(list(pids))
 
+    def _folder(self, pid: int) -> str:
+        return f"{self._proc}/{live_thread(pid)}"
+
     def _search(self, pid: int, now_s: float) -> None:
         pause_s = min(_LONGEST_PAUSE_S, 2 * self._pauses.get(pid, (0, _FIRST_PAUSE_S / 2))[1])
         self._pauses[pid] = now_s + pause_s, pause_s
-        found = []
-        for fd in _numbers_in(f"{self._proc}/{pid}/fd", _MAX_DESCRIPTORS):
+        found, folder = [], self._folder(pid)
+        for fd in _numbers_in(f"{folder}/fd", _MAX_DESCRIPTORS):
             with suppress(OSError):
-                if os.readlink(f"{self._proc}/{pid}/fd/{fd}").startswith("/dev/dri/"):
+                if os.readlink(f"{folder}/fd/{fd}").startswith("/dev/dri/"):
                     found.append(fd)
         if found:
             self._descriptors[pid] = found
@@ -78,7 +82,8 @@ class DrmClients:
         """A client that several descriptors or processes share is the first holder's."""
         clients: dict[str, tuple[int, str]] = {}
         for pid, descriptors in list(self._descriptors.items()):
-            texts = [read_text(f"{self._proc}/{pid}/fdinfo/{fd}") or "" for fd in descriptors]
+            folder = self._folder(pid)
+            texts = [read_text(f"{folder}/fdinfo/{fd}") or "" for fd in descriptors]
             if not any("drm-" in text for text in texts):
                 del self._descriptors[pid]
             for text in texts:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from jtrace.errors import JtraceError
+from jtrace.kernel.processes import process_folder
 from jtrace.model.gpus import MAX_POLL_INTERVAL_S, Gpu
 from jtrace.model.settings import Scope, Settings
 from jtrace.model.window import Window
@@ -22,7 +23,7 @@ _MAX_ENVIRONMENT_BYTES = 4 << 20
 
 def _environment_of(pid: int) -> Mapping[str, str]:
     try:
-        with open(f"/proc/{pid}/environ", "rb") as file:
+        with open(f"{process_folder(pid)}/environ", "rb") as file:
             entries = os.fsdecode(file.read(_MAX_ENVIRONMENT_BYTES)).split("\0")
     except OSError:
         return {}
@@ -31,7 +32,7 @@ def _environment_of(pid: int) -> Mapping[str, str]:
 
 def _shares_our_devices(pid: int) -> bool:
     try:
-        return os.path.samefile(f"/proc/{pid}/root/dev", "/dev")
+        return os.path.samefile(f"{process_folder(pid)}/root/dev", "/dev")
     except OSError:
         return False
 

@@ -1,9 +1,9 @@
 """The host's PIDs of the processes in a container, by which NVML knows them."""
 
-import time
 from collections.abc import Iterable
 
 from jtrace.kernel.task_usage import TICK_NS, read_stat
+from jtrace.kernel.time_namespaces import kernel_boottime_ns, kernel_monotonic_ns, own_offsets
 from jtrace.model.accounts import Process
 
 # The ledger's id of a process is its start time plus its host PID, shifted this far.
@@ -16,8 +16,8 @@ def _host_pid(process: Process) -> int | None:
     """None unless the id agrees with the start time in /proc."""
     if not (stat := read_stat(f"/proc/{process.pid}")):
         return None
-    since_boot_ns = stat.start_ticks * TICK_NS
-    suspended_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns()
+    since_boot_ns = stat.start_ticks * TICK_NS - own_offsets().boottime_ns
+    suspended_ns = kernel_boottime_ns() - kernel_monotonic_ns()
     for start_ns in (since_boot_ns - suspended_ns, since_boot_ns):
         shifted = (process.id - start_ns + _START_TOLERANCE_NS) % 2**64
         pid, error_ns = divmod(shifted, 1 << _PID_SHIFT)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from jtrace.kernel.processes import process_folder
 from jtrace.model.window import CgroupName
 from jtrace.target.naming.host_files import HostFiles
 from jtrace.target.naming.words import ANY, named
@@ -19,7 +20,7 @@ def _user_of(pids: Sequence[int]) -> int | None:
     for pid in pids:
         with suppress(OSError):
             # A task is root's until slurmstepd has set it up.
-            if uid := os.stat(f"/proc/{pid}").st_uid:
+            if uid := os.stat(process_folder(pid)).st_uid:
                 return uid
     return None
 
