@@ -6,10 +6,12 @@ import os
 import re
 import stat
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, TextIO
 
 from jtrace.errors import JtraceError
+from jtrace.kernel.outlets import write_all
+from jtrace.store.destination import Destination, acting_as, write_failure
 from jtrace.target.user import User
 
 if TYPE_CHECKING:
@@ -41,22 +43,11 @@ def terminal_columns(stream: TextIO, otherwise: int = _COLUMNS_WITHOUT_TERMINAL)
         return otherwise
 
 
-def _write_all(fd: int, data: bytes) -> None:
-    unwritten = memoryview(data)
-    while unwritten:
-        try:
-            unwritten = unwritten[os.write(fd, unwritten) :]
-        except BlockingIOError:  # the traced program may have left a shared stream non-blocking
-            import select
-
-            select.select([], [fd], [])
-
-
 def say(text: str, stream: TextIO | None = None) -> None:
     """To standard error unless told otherwise. A reader that has gone away is no reason to fail."""
     stream = stream or sys.stderr
     try:
-        _write_all(stream.fileno(), text.encode(stream.encoding, "backslashreplace"))
+        write_all(stream.fileno(), text.encode(stream.encoding, "backslashreplace"))
     except (OSError, AttributeError) as error:
         if stream is sys.stdout and isinstance(error, OSError) and error.errno in _DISK_ERRORS:
             _failures_to_print.append(error)
@@ -70,77 +61,83 @@ def check_printed() -> None:
         raise JtraceError(f"cannot write the output ({why})", "send it to a file that has room")
 
 
+def _own_descriptor(path: str, user: User | None) -> int | None:
+    """The number of the inherited stream that the path names, directly or by any link."""
+    if number := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,9})", path):
+        return int(number[1])
+    if path in _OWN_DESCRIPTORS:
+        return _OWN_DESCRIPTORS[path]
+    for fd in (1, 2):
+        with suppress(OSError), acting_as(user):
+            status = os.stat(path)
+            if os.path.samestat(status, os.fstat(fd)) and not stat.S_ISCHR(status.st_mode):
+                return fd
+    return None
+
+
 class OutputFile:
-    """Opened before the trace, to refuse a bad path early. Old contents stay until a write."""
+    """A file, a FIFO, a device or one of jtrace's own streams, which takes whole documents.
+
+    It is made before the trace, to refuse a bad path early. The first write replaces a file, and
+    later ones add to it. A write that fails leaves the file as it was.
+    """
 
     def __init__(self, path: str, user: User | None) -> None:
         self._path = path
         self._user = user
-        self._is_new = self._is_written = False
-        number = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,9})", path)
-        own_fd = int(number[1]) if number else _OWN_DESCRIPTORS.get(path)
+        self._fd: int | None = None
+        self._file: Destination | None = None
+        own_fd = _own_descriptor(path, user)
         self.is_stdout = own_fd == 1
-        self._is_stream = own_fd is not None
         try:
-            if own_fd is not None and not fcntl.fcntl(own_fd, fcntl.F_GETFL) & os.O_ACCMODE:
+            if own_fd is None:
+                self._open()
+            elif os.get_inheritable(own_fd) and fcntl.fcntl(own_fd, fcntl.F_GETFL) & os.O_ACCMODE:
+                self._fd = os.dup(own_fd)
+            else:
                 raise OSError(errno.EBADF, "it is not open for writing")
-            self._fd = self._open() if own_fd is None else os.dup(own_fd)
         except OSError as error:
-            raise self._failure(error) from error
+            raise write_failure(path, error, user) from error
 
-    def _failure(self, error: OSError) -> JtraceError:
-        return JtraceError(
-            f"cannot write {self._path!r} ({error.strerror})",
-            "choose a file in a folder that exists, has room and may be written",
-        )
+    def _open(self) -> None:
+        with ExitStack() as cleanup:
+            file = cleanup.enter_context(closing(Destination(self._path, self._user)))
+            with file.access():
+                if os.path.exists(self._path) and not os.path.isfile(self._path):
+                    self._fd = os.open(self._path, os.O_WRONLY | os.O_NOCTTY)
+                    return
+            file.check()
+            self._file = file
+            cleanup.pop_all()
 
-    def _open_or_create(self, flags: int) -> int:
+    def _add_to_file(self, fd: int, data: bytes) -> None:
+        whole_bytes = os.lseek(fd, 0, os.SEEK_END)
         try:
-            fd = os.open(self._path, flags | os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-        except FileExistsError:
-            return os.open(self._path, flags | os.O_WRONLY | os.O_CREAT | os.O_NOCTTY, 0o666)
-        self._is_new = True
-        return fd
-
-    def _open(self) -> int:
-        try:
-            with self._user.acting() if self._user else nullcontext():
-                return self._open_or_create(0)
-        except PermissionError:
-            if self._user is None:
-                raise
-        # A place that only root may write was asked for by name. A link there was not.
-        fd = self._open_or_create(os.O_NOFOLLOW)
-        if self._is_new:
-            os.fchown(fd, self._user.uid, self._user.gid)
-        return fd
+            write_all(fd, data)
+        except OSError:
+            os.ftruncate(fd, whole_bytes)
+            raise
 
     def write(self, text: str | bytes) -> None:
+        data = text if isinstance(text, bytes) else text.encode()
         try:
-            if not self._is_written and not self._is_stream:
-                self._start_afresh()
-            self._is_written = True
-            _write_all(self._fd, text if isinstance(text, bytes) else text.encode())
+            if self._fd is None:
+                assert self._file
+                self._fd = self._file.replace(lambda file: file.write(data))
+            elif self._file:
+                self._add_to_file(self._fd, data)
+            else:
+                write_all(self._fd, data)
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise self._failure(error) from error
-
-    def _start_afresh(self) -> None:
-        status = os.fstat(self._fd)
-        if not stat.S_ISREG(status.st_mode):
-            return
-        if not status.st_nlink:  # the traced command removed it, as `make clean` might
-            removed_fd, self._fd = self._fd, self._open()
-            os.close(removed_fd)
-        os.ftruncate(self._fd, 0)
+            raise write_failure(self._path, error, self._user) from error
 
     def close(self) -> None:
-        if self._is_new and not self._is_written:
-            with suppress(OSError):
-                if os.path.samestat(os.lstat(self._path), os.fstat(self._fd)):
-                    os.unlink(self._path)
-        os.close(self._fd)
+        if self._file:
+            self._file.close()
+        if self._fd is not None:
+            os.close(self._fd)
 
 
 class ReportOutput:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 
 from jtrace import __version__
 from jtrace.export.phase_stays import blurs, stays
@@ -43,7 +43,7 @@ def _trace_track(report: Report, subject: str) -> _Track:
         printable(subject),
         "trace",
         0,
-        report.wall_s,
+        report.elapsed_s,
         host=printable(report.host.name),
         energy_basis=report.energy.basis if report.energy else "off",
         lost=[f"{printable(kind)} {number}" for kind, number in report.lost.items() if number],
@@ -93,7 +93,17 @@ def _counter(
             yield {"ph": "C", "name": name, "ts": _us(stretch.start_s), "args": {unit: value}}
 
 
+def _with_holes_filled(history: Sequence[Stretch]) -> Iterator[Stretch]:
+    """Time that a damaged recording lacks becomes a stretch in which nothing was read."""
+    yield from history[:1]
+    for earlier, later in pairwise(history):
+        if (hole_s := later.start_s - earlier.end_s) > 0:
+            yield Stretch(earlier.end_s, later.start_s, cpu_s=_UNREAD_W * hole_s, watts={})
+        yield later
+
+
 def _events(report: Report, subject: str) -> Iterator[_Event]:
+    report = report._replace(history=tuple(_with_holes_filled(report.history)))
     history, powers = report.history, power_series(report)
     yield {"ph": "M", "name": "process_name", "args": {"name": printable(subject)}}
     tracks = [_trace_track(report, subject), *_phase_tracks(report)]

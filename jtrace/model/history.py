@@ -105,7 +105,9 @@ class History:
 
     def add(self, window: Window, attribution: Attribution, cpu_ns: int) -> None:
         bins = self._bins
-        if not bins or bins[-1].end_ns - bins[-1].start_ns >= self._grain_ns:
+        if follows_hole := bool(bins) and bins[-1].end_ns < window.start_ns:
+            self._still_since_ns = {}
+        if not bins or follows_hole or bins[-1].end_ns - bins[-1].start_ns >= self._grain_ns:
             if len(bins) >= self._max_bins:
                 self._coarsen()
             bins.append(Bin(window.start_ns, window.end_ns))
@@ -157,8 +159,9 @@ class History:
         self._grain_ns = max(self._grain_ns, span_ns // (self._max_bins * 3 // 4))
         joined = self._bins[:1]
         for each in self._bins[1:]:
-            if joined[-1].end_ns - joined[-1].start_ns < self._grain_ns:
-                joined[-1].absorb(each)
+            last = joined[-1]
+            if last.end_ns == each.start_ns and last.end_ns - last.start_ns < self._grain_ns:
+                last.absorb(each)
             else:
                 joined.append(each)
         self._bins[:] = joined
@@ -166,7 +169,8 @@ class History:
     def _as_if_ended(self) -> list[Bin]:
         """Later windows may prove this end wrong, so the bins that it changes are copies."""
         bins, end_ns = list(self._bins), self._bins[-1].end_ns
-        if len(bins) > 1 and end_ns - bins[-1].start_ns < _MIN_STRETCH_NS:
+        is_brief = end_ns - bins[-1].start_ns < _MIN_STRETCH_NS
+        if len(bins) > 1 and is_brief and bins[-2].end_ns == bins[-1].start_ns:
             bins[-2] = bins[-2].copy()
             bins[-2].absorb(bins[-1])
             del bins[-1]
@@ -196,4 +200,5 @@ class History:
             self._view = view
             for each in self._bins:
                 each.stretch = None
-        return tuple([each.stretch or _stretch(each, view) for each in self._as_if_ended()])
+        bins = [each for each in self._as_if_ended() if each.end_ns > each.start_ns]
+        return tuple([each.stretch or _stretch(each, view) for each in bins])

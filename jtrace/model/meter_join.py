@@ -51,7 +51,7 @@ def with_meter_log(report: Report, name: str, readings: Sequence[MeterReading]) 
 
     It takes the place of an earlier log of the same name.
     """
-    begin_ns, wall_ns = round(report.started_at_s * 1000) * 1_000_000, round(report.wall_s * 1e9)
+    begin_ns, wall_ns = round(report.started_at_s * 1000) * 1_000_000, round(report.elapsed_s * 1e9)
     if readings[-1].time_ns <= begin_ns or readings[0].time_ns >= begin_ns + wall_ns:
         return None
     near = _around(readings, begin_ns, begin_ns + wall_ns)

@@ -43,7 +43,8 @@ def _is_exact(slot: Slot) -> bool:
 
 
 def _continues(first: Slot, second: Slot) -> bool:
-    return first.wall_ns.keys() == second.wall_ns.keys() and _is_exact(first) and _is_exact(second)
+    is_same = first.end_ns == second.begin_ns and first.wall_ns.keys() == second.wall_ns.keys()
+    return is_same and _is_exact(first) and _is_exact(second)
 
 
 def _joined(slots: Sequence[Slot]) -> Slot:
@@ -83,7 +84,9 @@ class Timeline:
         while self._cells > self._max_cells // 2:
             groups: list[list[Slot]] = []
             for slot in self._slots:
-                if groups and slot.end_ns - groups[-1][0].begin_ns <= grain_ns:
+                # A damaged recording leaves holes, which stay unless there are too many of them.
+                adjoins = groups and (groups[-1][-1].end_ns == slot.begin_ns or grain_ns > span_ns)
+                if adjoins and slot.end_ns - groups[-1][0].begin_ns <= grain_ns:
                     groups[-1].append(slot)
                 else:
                     groups.append([slot])

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from jtrace.energy_setup import with_other_split
@@ -15,8 +14,8 @@ from jtrace.model.window import Sample, Window
 from jtrace.store.recording.reader import Recording
 
 _CUT_SHORT = (
-    "The recording has no ending: it is still being written, or jtrace was killed or could not "
-    "write more. It is whole as far as it goes."
+    "The recording has no ending, and goes as far as {:.3f} s: it is still being written, or was "
+    "cut off, or its ending is damaged."
 )
 _UNTIMED = (
     "Some stacks waited so long for a JVM to name them that their times were not kept. Only the "
@@ -80,10 +79,9 @@ class Playback:
         self, rollup: Rollup, part: _PartSamples, window: Window, end_ns: int
     ) -> None:
         later = self.recording.windows(self._place)
-        with suppress(JtraceError):  # --to is also the way to stop short of damage
-            while window.owes_samples and (following := next(later, None)):
-                window, _ = following
-                rollup.add_samples(part.of(window, end_ns))
+        while (window.owes_samples or window.is_missing) and (following := next(later, None)):
+            window, _ = following
+            rollup.add_samples(part.of(window, end_ns))
 
     def _add_range(
         self, rollup: Rollup, part: _PartSamples, from_s: float, to_s: float
@@ -93,7 +91,10 @@ class Playback:
         for step in self.steps():
             window = step.window
             begin_s, end_s = ((time_ns - start_ns) / 1e9 for time_ns in window[:2])
-            if window.warm_up:
+            if window.is_missing:
+                if end_s >= from_s:
+                    rollup.add(step)
+            elif window.warm_up:
                 rollup.add(step)
             elif (begin_s + end_s) / 2 < from_s:
                 rollup.add_context(window)
@@ -120,13 +121,14 @@ class Playback:
             part = _PartSamples()
             first_s, last_s, goes_on = self._add_range(rollup, part, from_s, to_s)
             if first_s is None:
+                damage = "".join(f" ({note})" for note in list(recording.damage_notes)[-1:])
                 raise JtraceError(
-                    f"no window of {recording.path!r} lies mostly within that time",
+                    f"no window of {recording.path!r} lies mostly within that time{damage}",
                     f"choose a longer part of its {recording.length_s():.3f} s",
                 )
             ending = None if goes_on else recording.ending
-            notes = list(ending.notes if ending else () if goes_on else [_CUT_SHORT])
-            if first_s or goes_on:
+            notes = list(ending.notes if ending else () if goes_on else [_CUT_SHORT.format(last_s)])
+            if (first_s and from_s) or goes_on:
                 notes.append(
                     f"This is the part of the recording from {first_s:.3f} to {last_s:.3f} s."
                 )

@@ -82,9 +82,14 @@ class ReplayFeed:
             self._watch.add(step)
             if self._ends_frame(step, begin_s):
                 break
+        else:  # where the last windows are damaged, the end comes sooner than it seemed
+            self._length_s = min(self._length_s, self._playback.position_s)
         if has_moved := self._playback.position_s > begin_s:
             self._watch.end_interval()
             self._keep_checkpoint(self._watch.so_far)
+        if self._is_at_end:  # no interval follows to tell of damage there
+            for step in self._steps:
+                self._watch.so_far.add(step)
         return has_moved
 
     def _restart_before(self, position_s: float) -> Iterator[None]:
@@ -131,14 +136,14 @@ class ReplayFeed:
                 self._wanted_s = None
 
     def _advance(self, is_due: bool) -> Iterator[Snapshot]:
-        earlier = self._watch, self._playback.position_s
+        earlier = self._watch, self._playback.position_s, self._length_s
         yield from self._seek()
         for _ in range(self._wanted_intervals or is_due):
             self._play_interval()
         self._wanted_intervals = 0
         if self._is_stopped:
             return
-        if earlier != (self._watch, self._playback.position_s):
+        if earlier != (self._watch, self._playback.position_s, self._length_s):
             self._figures = self._watch.figures()
         if self._is_at_end:
             self._controls = self._controls._replace(is_paused=True)

@@ -44,7 +44,7 @@ def _period(begin_ns: int, end_ns: int) -> str:
 def join_meter_log(report: Report, path: str, options: LogOptions) -> Report:
     data = read_file(path, MAX_LOG_BYTES, "keep only the rows around the trace")
     begin_ns = round(report.started_at_s * 1e9)
-    end_ns = begin_ns + round(report.wall_s * 1e9)
+    end_ns = begin_ns + round(report.elapsed_s * 1e9)
     try:
         readings = read_meter_log(data, options, range(begin_ns, end_ns))
     except JtraceError as error:

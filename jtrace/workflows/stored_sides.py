@@ -141,10 +141,11 @@ def stored_pair(text_a: str, text_b: str, changes: _Changes, as_rates: bool | No
             raise UsageError(
                 "--idle-watts cannot change a suite's statistics", "give it to `jtrace suite`"
             )
+        is_chosen = as_rates is not None
         if as_rates is None:
             as_rates = any(source.is_open_ended for source in sources)
 
-        def pair_under(changes: _Changes) -> Pair:
+        def pair_under(changes: _Changes, as_rates: bool) -> Pair:
             a, b = (source.side(changes, executables, as_rates=as_rates) for source in sources)
             if a.parts and not b.parts:
                 a = under_names_of(b, a)
@@ -152,7 +153,9 @@ def stored_pair(text_a: str, text_b: str, changes: _Changes, as_rates: bool | No
                 b = under_names_of(a, b)
             return Pair(a, b, as_rates)
 
-        pair = pair_under(changes)
+        pair = pair_under(changes, as_rates)
+        if not (is_chosen or as_rates) and (pair.a.has_gaps or pair.b.has_gaps):
+            pair = pair_under(changes, as_rates=True)  # its totals would pass for a gain
         if "idle_w" not in changes and (idle_w := _common_idle_w(sources, pair)) is not None:
-            pair = pair_under({**changes, "idle_w": idle_w})
+            pair = pair_under({**changes, "idle_w": idle_w}, pair.as_rates)
     return pair

@@ -141,7 +141,7 @@ def test_a_full_disk_costs_only_the_rest_of_the_recording(tmp_path, plain_actor)
 def test_it_needs_no_locks_and_no_shared_memory_as_on_nfs(tmp_path, build, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", str(build("no_locks", "-shared", "-fPIC")))
     result = jtrace("run", "-o", tmp_path / "r", "--", "sh", "-c", "sleep 0.1; ls", cwd=tmp_path)
-    assert (result.returncode, set(result.stdout.split()) - {"r-journal"}) == (0, {"r"})
+    assert (result.returncode, result.stdout) == (0, "r\n")
     assert reported(tmp_path / "r")["exit_code"] == 0
 
 
@@ -150,7 +150,9 @@ def test_under_sudo_the_file_is_the_users(tmp_path, public_folder, monkeypatch):
     os.chown(own, NOBODY, NOBODY)
     monkeypatch.setenv("SUDO_UID", str(NOBODY))
     monkeypatch.setenv("SUDO_GID", str(NOBODY))
-    for path in (own / "r", tmp_path / "r"):
-        assert jtrace("run", "-o", path, "--", "true", cwd="/").returncode == 0
-        assert (path.stat().st_uid, path.stat().st_mode & 0o777) == (NOBODY, 0o600)
-        assert reported(path)["exit_code"] == 0
+    assert jtrace("run", "-o", path := own / "r", "--", "true", cwd="/").returncode == 0
+    assert (path.stat().st_uid, path.stat().st_mode & 0o777) == (NOBODY, 0o600)
+    assert reported(path)["exit_code"] == 0
+    result = jtrace("run", "-o", tmp_path / "r", "--", "true", cwd="/")
+    assert_one_line_error(result, 125, "Permission denied", "--use-root")
+    assert not list(tmp_path.iterdir())

@@ -231,12 +231,14 @@ def recording_blocks(data):
         document = json.loads(data)
         facts = [(ascii(name)[1:-1], packed(fact)) for name, fact in document["facts"].items()]
         blocks = [packed(head, b"\n" + bytes.fromhex(rest)) for head, rest in document["blocks"]]
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        starts_ns = [int(head["window"]["start_ns"]) % 2**63 for head, _ in document["blocks"]]
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError):
         return False
     with closing(sqlite3.connect(":memory:")) as database:
         database.executescript(";".join([f"PRAGMA application_id = {APPLICATION_ID}", *TABLES]))
         database.executemany("INSERT INTO facts VALUES (?, ?)", facts)
-        database.executemany("INSERT INTO windows VALUES (?, 0, 1, 0, ?)", enumerate(blocks))
+        rows = zip(range(len(blocks)), starts_ns, blocks, strict=True)
+        database.executemany("INSERT INTO windows VALUES (?, ?, 1, 0, ?)", rows)
         return _play(_scratch("blocks.jtrace", database.serialize()), data)
 
 

@@ -1,7 +1,5 @@
 import json
-import sqlite3
 import threading
-import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -17,8 +15,8 @@ from jtrace.model.attribute import idle_samples
 from jtrace.model.settings import Setup
 from jtrace.model.step import Attributor
 from jtrace.model.window import Background, Span, Thread, Window
-from jtrace.store.recording import blocks, writer
-from jtrace.store.recording.blocks import BlockReader, BlockWriter
+from jtrace.store.recording import writer
+from jtrace.store.recording.blocks import BlockReader, BlockWriter, open_block
 from jtrace.store.recording.layout import Header
 from jtrace.store.recording.plain import from_plain, to_plain
 from jtrace.store.recording.reader import Recording
@@ -72,7 +70,7 @@ def busy_seconds(count):
 def test_windows_come_back_as_they_were(originals):
     writing, reading = BlockWriter(("cycles",)), BlockReader(("cycles",))
     for each in originals * 2:
-        assert reading.window(writing.block(each, ends_interval=True)) == (each, True)
+        assert reading.window(open_block(writing.block(each, ends_interval=True))) == (each, True)
 
 
 def test_so_does_every_kind_of_reading():
@@ -80,16 +78,17 @@ def test_so_does_every_kind_of_reading():
     assert from_plain(Setup, to_plain(trace_setup, with_defaults=True)) == trace_setup
     writing, reading = (kind(trace_setup.counted_events) for kind in (BlockWriter, BlockReader))
     for step in all_steps:
-        assert reading.window(writing.block(step.window, ends_interval=False))[0] == step.window
+        block = open_block(writing.block(step.window, ends_interval=False))
+        assert reading.window(block)[0] == step.window
 
 
-def test_a_stream_of_new_processes_grows_neither_side(monkeypatch):
-    monkeypatch.setattr(blocks, "_REMEMBERED_OWNERS", 20)
+def test_a_stream_of_new_processes_grows_neither_side():
     writing, reading = BlockWriter(()), BlockReader(())
     for t in range(100):
-        each = window(t, t + 1, account(1, 1), account(t + 2, 0.1, exited=True))
-        assert reading.window(writing.block(each, ends_interval=True))[0] == each
-    assert len(reading._owners) == len(writing._numbers) < 30
+        brief = (account(10 * t + pid, 0.1, exited=True) for pid in range(2, 12))
+        each = window(t, t + 1, account(1, 1), *brief)
+        assert reading.window(open_block(writing.block(each, ends_interval=True)))[0] == each
+        assert len(reading._owners) == len(writing._numbers) <= 301
 
 
 def test_the_sample_of_version_1_opens_whole():
@@ -152,91 +151,10 @@ def test_a_disk_that_hangs_ends_the_recording_and_delays_nothing(tmp_path, monke
     recorder.close()
 
 
-def run_sql(path, statement, *values):
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute(statement, values)
-
-
-def change_block(path, number, change):
-    with closing(sqlite3.connect(path)) as database:
-        (block,) = database.execute(
-            "SELECT data FROM windows WHERE number = ?", [number]
-        ).fetchone()
-    run_sql(path, "UPDATE windows SET data = ? WHERE number = ?", change(block), number)
-
-
-def rewritten(old, new):
-    return lambda block: zlib.compress(zlib.decompress(block).replace(old, new))
-
-
-def cut(path, share):
-    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
-
-
-FAULTS = {
-    "newer": (lambda p: run_sql(p, "PRAGMA user_version = 2"), "upgrade jtrace"),
-    "foreign": (lambda p: run_sql(p, "PRAGMA application_id = 7"), "not a recording"),
-    "empty": (lambda p: p.write_bytes(b""), "not a recording"),
-    "noise": (lambda p: p.write_bytes(bytes(range(256)) * 9), "not a recording"),
-    "only its start": (lambda p: cut(p, 0.001), "damaged"),
-    "half": (lambda p: cut(p, 0.5), "damaged after"),
-    "flipped bit": (
-        lambda p: change_block(p, 9, lambda b: b[:40] + bytes([b[40] ^ 1]) + b[41:]),
-        "after 9.0 s",
-    ),
-    "lost window": (lambda p: run_sql(p, "DELETE FROM windows WHERE number = 5"), "after 5.0 s"),
-    "lost end": (lambda p: run_sql(p, "DELETE FROM windows WHERE number > 90"), "after 91.0 s"),
-    "no table": (lambda p: run_sql(p, "DROP TABLE facts"), "damaged"),
-    "text for a block": (lambda p: change_block(p, 3, lambda _: "text"), "after 3.0 s"),
-    "wrong type": (lambda p: change_block(p, 3, rewritten(b":30000000", b':"x"')), "after 3.0 s"),
-    "wrong size": (
-        lambda p: change_block(p, 3, rewritten(b'"rows":59', b'"rows":58')),
-        "after 3.0 s",
-    ),
-}
-
-
 @pytest.fixture(scope="module")
 def long_recording(tmp_path_factory):
     path = tmp_path_factory.mktemp("long") / "r"
     return record(path, setup(PACKAGE), busy_seconds(200)).read_bytes()
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_file_that_is_not_whole_is_named_so_and_left_alone(tmp_path, long_recording, fault):
-    (path := tmp_path / "r.jtrace").write_bytes(long_recording)
-    damage, words = FAULTS[fault]
-    damage(path)
-    before = path.read_bytes()
-    with pytest.raises(JtraceError, match=words) as raised:
-        replayed(path)
-    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
-    if "--to " in raised.value.remedy:
-        whole_s = float(raised.value.remedy.split("--to ")[1].split("`")[0])
-        with closing(Recording(str(path))) as recording:
-            assert Playback(recording, {}).report(to_s=whole_s).wall_s == whole_s
-
-
-def test_the_commands_say_so_in_one_line(tmp_path, long_recording):
-    (path := tmp_path / "r.jtrace").write_bytes(long_recording)
-    cut(path, 0.5)
-    assert_one_line_error(jtrace("report", path), 1, "damaged after")
-    assert_one_line_error(jtrace("top", "--replay", path), 1, "damaged after")
-
-
-def test_a_write_that_was_cut_short_is_undone_on_a_copy(tmp_path, long_recording):
-    (live := tmp_path / "live").write_bytes(long_recording)
-    (left := tmp_path / "left").mkdir()
-    with closing(sqlite3.connect(live)) as database:
-        database.execute("PRAGMA synchronous = OFF")
-        database.execute("PRAGMA cache_size = 1")  # so that it reaches the file before the commit
-        database.execute("UPDATE windows SET data = zeroblob(length(data))")
-        for name in ("live", "live-journal"):
-            (left / name).write_bytes((tmp_path / name).read_bytes())
-    before = {path: path.read_bytes() for path in left.iterdir()}
-    assert before[left / "live"] != long_recording
-    assert replayed(left / "live").wall_s == 200
-    assert {path: path.read_bytes() for path in left.iterdir()} == before
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@ from contextlib import closing
 
 import pytest
 
+from jtrace.store.recording import blocks
 from jtrace.store.recording import samples as packing
-from jtrace.store.recording.blocks import BlockReader, BlockWriter, decompress
+from jtrace.store.recording.blocks import BlockReader, BlockWriter, decompress, open_block
 from jtrace.store.recording.reader import Recording
 from jtrace.workflows.playback import Playback
 
@@ -20,38 +21,40 @@ WINDOWS += [
 ]
 
 
-@pytest.mark.parametrize("remembered", [5, packing.REMEMBERED])
+@pytest.mark.parametrize("names_per_window", [0, 1, 100])
 @pytest.mark.parametrize("first", [0, 11])
-def test_samples_come_back_wherever_a_recording_starts(monkeypatch, first, remembered):
-    monkeypatch.setattr(packing, "REMEMBERED", remembered)
+def test_samples_come_back_wherever_a_recording_starts(monkeypatch, first, names_per_window):
+    monkeypatch.setattr(blocks, "_NAMES_PER_WINDOW", names_per_window)
     writer, reader = BlockWriter(()), BlockReader(())
     for each in WINDOWS[first:]:
-        assert reader.window(writer.block(each, ends_interval=False))[0].samples == each.samples
+        block = open_block(writer.block(each, ends_interval=False))
+        assert reader.window(block)[0].samples == each.samples
 
 
-def test_a_name_is_written_once():
+def test_a_name_is_written_once_in_half_a_minute(monkeypatch):
+    monkeypatch.setattr(blocks, "_NAMES_PER_WINDOW", 0)
     writer = BlockWriter(())
-    blocks = [decompress(writer.block(each, ends_interval=False)) for each in WINDOWS]
-    assert b"".join(blocks).count(b'"leaf"') == 1
+    written = [decompress(writer.block(each, ends_interval=False)) for each in WINDOWS[:30]]
+    assert b"".join(written).count(b'"leaf"') == 1
 
 
 @pytest.mark.parametrize(
     "damage",
     [
-        {"stack_steps": (99, 0)},
+        {"stack_steps": (10**9, 0)},
         {"stack_steps": (0, 0)},
         {"sources": (-1, 0)},
         {"new_callers": (0, 1, 2, 1)},
-        {"new_leaves": (0, 1, 2, 9)},
+        {"new_leaves": (0, 1, 2, -1)},
         {"samples": (1,)},
         {"events": (1, -1)},
         {"late_ns": (0, -1)},
-        {"new_callers": (1,) * 300, "new_leaves": (0,) * 300},
+        {"new_callers": (1,) * 300, "new_leaves": (3,) * 300, "stack_steps": (300, 0)},
     ],
 )
 def test_damage_is_refused(damage):
     packed = packing.SampleWriter().pack(WINDOWS[0].samples)._replace(**damage)
-    with pytest.raises(ValueError, match=r"stack|sample|shorter"):
+    with pytest.raises(ValueError, match=r"stack|sample|shorter|numbers"):
         packing.unpack_samples(packed, packing.SampleBook())
 
 

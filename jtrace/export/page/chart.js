@@ -132,7 +132,8 @@ class Chart {
     const runs = [];
     values.forEach((value, index) => {
       if (value === null) return;
-      if (!index || values[index - 1] === null) runs.push([]);
+      const followsHole = index && this.stretches[index - 1][1] < this.stretches[index][0];
+      if (!index || followsHole || values[index - 1] === null) runs.push([]);
       runs.at(-1).push(index);
     });
     return runs;

@@ -48,7 +48,7 @@ def sections(report: Report) -> Iterator[Section]:
     names = [stay.phase for stay in exact] + [name for slot in joined for name in slot.wall_ns]
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
     data = {
-        "wallS": report.wall_s,
+        "wallS": report.elapsed_s,
         "stretches": [[each.start_s, each.end_s] for each in report.history]
         or [[slot.begin_ns / 1e9, slot.end_ns / 1e9] for slot in timeline],
         "panels": list(_panels(report)) if report.history else [],

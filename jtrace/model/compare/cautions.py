@@ -176,6 +176,7 @@ def notes_of(pair: Pair) -> Iterator[str]:
                 f"{letter}'s joules were split with another idle figure, and are adjusted (~). "
                 "Recordings are split again exactly."
             )
+        yield from (f"{letter}: {note}" for note in side.damage_notes)
         if kinds := [kind for kind, count in side.lost.items() if count]:
             yield f"In {letter}, some data was dropped or merged ({', '.join(kinds)})."
 

@@ -35,6 +35,8 @@ def _obstacle(pair: Pair, limit: Limit, row: Row | None) -> str | None:
         return f"the command of {' and '.join(failed)} failed; make it exit with 0"
     if broken := [name for name in pair.b.failed_parts if name not in pair.a.failed_parts]:
         return f"in B, {', '.join(broken)} failed; fix that first"
+    if not pair.as_rates and (pair.a.has_gaps or pair.b.has_gaps):
+        return "a damaged recording has only a part of the totals; add --as rates"
     if metric == "wall_s" and pair.as_rates:
         return "rates have no wall_s; choose another metric, or add --as totals"
     means = (row.a, row.b) if row else (None, None)

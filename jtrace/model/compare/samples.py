@@ -117,6 +117,13 @@ class Side(NamedTuple):
     """None where there are no stacks."""
     stand_ins: tuple[Sample, ...] = ()
     """For samples that lack their stacks: a report's median run, or a suite's sampled one."""
+    damage_notes: tuple[str, ...] = ()
+    """What a damaged recording lacks."""
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether its totals leave out a part of its time."""
+        return bool(self.lost.get("recording_gaps"))
 
     @property
     def with_stacks(self) -> "Side":

@@ -4,150 +4,156 @@ import os
 import sqlite3
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Protocol
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
 from urllib.parse import quote
 
 from jtrace.errors import JtraceError
-from jtrace.store.recording.layout import APPLICATION_ID, JOURNAL_SUFFIX, TABLES, VERSION
+from jtrace.store.destination import Destination, FileOwner
+from jtrace.store.recording.layout import APPLICATION_ID, PAGE_BYTES, TABLES, VERSION
 
-_LOCK_WAIT_S = 30
-_REMEDY = "choose a file in a folder that exists, has room and may be written"
+_REMEDY = "choose a folder that exists, has room and may be written"
+# SQLite would apply these to the new file, if an older one had left them.
+_SIDE_FILE_SUFFIXES = "-journal", "-wal"
+_COPY_BYTES = 2**20
+# After the pages of the schema, of `facts` and of its index.
+_WINDOWS_ROOT_POSITION = 3 * PAGE_BYTES
 
 WindowRow = tuple[int, int, int, bool, bytes]
 
 
-class FileOwner(Protocol):
-    @property
-    def uid(self) -> int: ...
-
-    @property
-    def gid(self) -> int: ...
-
-    def acting_on_files(self) -> AbstractContextManager[None]: ...
+def _empty_database() -> sqlite3.Connection:
+    database = sqlite3.connect(":memory:", check_same_thread=False)
+    marks = {"page_size": PAGE_BYTES, "application_id": APPLICATION_ID, "user_version": VERSION}
+    pragmas = (f"PRAGMA {name} = {value}" for name, value in marks.items())
+    database.executescript(";".join([*pragmas, "PRAGMA auto_vacuum = NONE", *TABLES]))
+    return database
 
 
-def connect(path: str, mode: str, lock_wait_s: float) -> sqlite3.Connection:
-    """Does without locks on a file system that has none, such as NFS without its lock daemon."""
+def _connect(fd: int) -> sqlite3.Connection:
+    """A connection that never looks at the file's name again, and makes no file beside it.
 
-    def attempt(options: str) -> sqlite3.Connection:
-        uri = f"file://{quote(os.fsencode(os.path.abspath(path)))}?mode={mode}{options}"
-        database = sqlite3.connect(uri, lock_wait_s, uri=True, check_same_thread=False)
-        try:
-            database.execute("PRAGMA trusted_schema = OFF")
-            # With this, SQLite reads what is left of a file that was cut short.
-            database.execute(f"PRAGMA writable_schema = {mode == 'ro'}")
-            database.execute("PRAGMA user_version")
-        except sqlite3.Error:
-            database.close()
-            raise
-        return database
-
+    It needs no journal and no locks: rows are only added, and the reader checks each one.
+    """
+    path = os.readlink(f"/proc/self/fd/{fd}")
+    uri = f"file://{quote(os.fsencode(path))}?mode=rw&nolock=1"
+    database = sqlite3.connect(uri, uri=True, check_same_thread=False)
     try:
-        return attempt("")
-    except sqlite3.OperationalError as error:
-        is_busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY  # as SQLite calls ENOLCK, too
-        if not (is_busy or "LOCK" in error.sqlite_errorname):
-            raise
-        return attempt("&nolock=1")
+        if not os.path.samestat(os.lstat(path), os.fstat(fd)):
+            raise OSError(0, "another file has taken its place")
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.execute("PRAGMA journal_mode = MEMORY")
+        database.execute("PRAGMA synchronous = OFF")
+        database.execute("PRAGMA cache_size = 64")
+    except (OSError, sqlite3.Error):
+        database.close()
+        raise
+    return database
 
 
 class RecordingFile:
-    """Made before the trace, to refuse a bad path early. One that it replaces stays until `keep`.
+    """A recording's database. It is made before the trace, to refuse a bad path early.
 
-    `force` is None where the user has no way to give it.
-    There is no write-ahead log: that fails on NFS, and leaves the newest data in another file.
+    Where it replaces a file, it stays in memory until `keep`. It follows the file when that is
+    renamed, and puts it back when it is deleted. `force` is None where the user cannot give it.
     """
 
     def __init__(self, path: str, owner: FileOwner | None, *, force: bool | None) -> None:
-        self.name = path
-        self._path = self._written_path = os.path.abspath(path)
-        self._acting_as = owner
+        if path in ("-", ""):
+            raise JtraceError("a recording cannot go to a stream", "name a file: -o FILE.jtrace")
+        self._destination = Destination(path, owner, is_private=True)
+        self._database = _empty_database()
+        self._fd: int | None = None
         self._is_kept = False
-        self._database: sqlite3.Connection | None = None
-        with self._access():
-            try:
-                os.close(self._create(force=force))
-            except PermissionError:
-                if owner is None:
-                    raise
-                self._acting_as = None
-        if owner and not self._acting_as:  # a place that only root may write was asked for
-            with self._access(), open(self._create(force=force)) as file:
-                os.fchown(file.fileno(), owner.uid, owner.gid)
         try:
-            self._lay_out()
+            self._claim_name(force=force)
         except JtraceError:
             self.close()
             raise
 
+    def _claim_name(self, *, force: bool | None) -> None:
+        path = self._destination.path
+        if (status := self._destination.status()) is None:
+            with self._access():
+                self._go_on_in(self._destination.create(self._serialize_into))
+        elif not stat.S_ISREG(status.st_mode):
+            raise JtraceError(f"{path!r} is not a regular file", "choose another name")
+        elif force:
+            self._destination.check()
+        else:
+            other_way = "" if force is None else ", or replace it with --force"
+            raise JtraceError(f"{path!r} exists", f"choose another name{other_way}")
+
     @contextmanager
     def _access(self) -> Iterator[None]:
-        """As the owner, since NFS may refuse root."""
         try:
-            with self._acting_as.acting_on_files() if self._acting_as else nullcontext():
+            with self._destination.access():
                 yield
-        except (OSError, sqlite3.Error) as error:
-            why = error.strerror if isinstance(error, OSError) else str(error)
-            if getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_DBMOVED":
-                why = "it was moved or removed"
-            raise JtraceError(f"cannot write {self.name!r} ({why})", _REMEDY) from error
+        except sqlite3.Error as error:
+            cause = f"cannot write {self._destination.path!r} ({error})"
+            raise JtraceError(cause, _REMEDY) from error
 
-    def _create(self, *, force: bool | None) -> int:
-        if self.name in ("-", ""):
-            raise JtraceError("a recording cannot go to a stream", "name a file: -o FILE.jtrace")
-        if os.path.lexists(self._path):
-            if not stat.S_ISREG(os.lstat(self._path).st_mode):
-                raise JtraceError(f"{self.name!r} is not a regular file", "choose another name")
-            if not force:
-                other_way = "" if force is None else ", or replace it with --force"
-                raise JtraceError(f"{self.name!r} exists", f"choose another name{other_way}")
-            folder = os.path.dirname(self._path)
-            self._written_path = os.path.join(folder, f".{os.urandom(6).hex()}.jtrace")
-        fd = os.open(self._written_path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        # The umask may have taken too much. Some file systems have no modes.
-        with suppress(OSError):
-            os.fchmod(fd, 0o600)
-        return fd
+    def _go_on_in(self, fd: int) -> None:
+        """Leaves the database so far for a copy of it that has the recording's name."""
+        old_fd, self._fd = self._fd, fd
+        self._database.close()
+        if old_fd is not None:
+            os.close(old_fd)
+        for suffix in _SIDE_FILE_SUFFIXES:
+            self._destination.remove(suffix)
+        self._database = _connect(fd)
 
-    def _open(self) -> sqlite3.Connection:
-        if self._database is None:
-            self._database = connect(self._written_path, "rw", _LOCK_WAIT_S if self._is_kept else 1)
-            self._database.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_S * 1000}")
-            # Forcing each second to the disk would keep it awake, and slow the traced program.
-            self._database.execute("PRAGMA synchronous = OFF")
-            self._database.execute("PRAGMA cache_size = 64")
-        return self._database
+    def _serialize_into(self, file: BinaryIO) -> None:
+        file.write(self._database.serialize())
 
-    def _lay_out(self) -> None:
-        marks = f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {VERSION}"
+    def _copy_into(self, file: BinaryIO) -> None:
+        with open(f"/proc/self/fd/{self._fd}", "rb") as deleted:
+            while chunk := deleted.read(_COPY_BYTES):
+                file.write(chunk)
+
+    def restore(self) -> None:
+        """Puts the file back under its first name, with all that it held, if it was deleted."""
         with self._access():
-            self._open().executescript(";".join(["BEGIN", *marks, *TABLES, "COMMIT"]))
+            if self._fd is not None and not os.fstat(self._fd).st_nlink:
+                self._go_on_in(self._destination.create(self._copy_into))
+
+    def _root_kind(self) -> bytes:
+        """The byte that tells whether the root page of `windows` is a leaf."""
+        if self._fd is None:
+            return b""
+        with self._access():
+            return os.pread(self._fd, 1, _WINDOWS_ROOT_POSITION)
 
     def write(self, facts: Iterable[tuple[str, bytes]], windows: Iterable[WindowRow]) -> None:
-        """All of it, or nothing."""
-        with self._access(), self._open() as database:
-            database.executemany("INSERT INTO facts VALUES (?, ?)", facts)
-            database.executemany("INSERT INTO windows VALUES (?, ?, ?, ?, ?)", windows)
+        """Adds all of these rows, or none."""
+        root_kind = self._root_kind()
+        with self._access(), self._database:
+            self._database.executemany("INSERT INTO facts VALUES (?, ?)", facts)
+            self._database.executemany("INSERT INTO windows VALUES (?, ?, ?, ?, ?)", windows)
+        # Rows move just once, when they outgrow the root page. Until that is on the disk, a power
+        # cut could take them, however old they are.
+        if self._root_kind() != root_kind:
+            self.sync()
 
     def keep(self) -> None:
-        """The trace has begun, so there is something worth keeping."""
-        if not self._is_kept and self._written_path != self._path:
+        """Says that the trace has begun, so that there is something worth keeping."""
+        if self._fd is None:
             with self._access():
-                self._disconnect()
-                with suppress(FileNotFoundError):  # it would undo pages of the wrong file
-                    os.unlink(self._path + JOURNAL_SUFFIX)
-                os.replace(self._written_path, self._path)
-                self._written_path = self._path
+                self._go_on_in(self._destination.replace(self._serialize_into))
         self._is_kept = True
 
-    def _disconnect(self) -> None:
-        if self._database:
-            self._database.close()
-            self._database = None
+    def sync(self) -> None:
+        """Waits until the disk has all that was written."""
+        if self._fd is not None:
+            with self._access():
+                os.fdatasync(self._fd)
 
     def close(self) -> None:
-        with suppress(JtraceError), self._access():
-            self._disconnect()
-            if not self._is_kept:
-                os.unlink(self._written_path)
+        self._database.close()
+        if self._fd is not None:
+            with suppress(JtraceError):
+                status = None if self._is_kept else self._destination.status()
+                if status and os.path.samestat(status, os.fstat(self._fd)):
+                    self._destination.remove()
+            os.close(self._fd)
+        self._destination.close()

@@ -9,7 +9,7 @@ from jtrace.model.settings import Setup
 APPLICATION_ID = int.from_bytes(b"jtrc")
 VERSION = 1
 SQLITE_MAGIC = b"SQLite format 3\0"
-JOURNAL_SUFFIX = "-journal"
+PAGE_BYTES = 4096
 
 TABLES = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, data BLOB NOT NULL)",
@@ -28,6 +28,8 @@ class Header(NamedTuple):
     """By domain: what had been learnt of idle power, if the trace began before the recording."""
     repeats: int = 0
     """The runs that `--repeat` asked for. Each that was finished ends in an `is_last` window."""
+    version: int = 1
+    """That of the format. The file's own mark of it has no checksum."""
 
 
 class Ending(NamedTuple):
@@ -36,3 +38,4 @@ class Ending(NamedTuple):
     exit_code: int | None = None
     notes: tuple[str, ...] = ()
     windows: int = 0
+    end_ns: int | None = None

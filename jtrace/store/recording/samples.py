@@ -4,15 +4,16 @@ A stack is its caller's stack and one more frame. Number 0 is the empty stack.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
 
 from jtrace.model.stacks import MAX_FRAMES, Frame
 from jtrace.model.window import Sample
 
-# Past this many, all is numbered afresh, so that neither side's memory grows.
-REMEMBERED = 100_000
+_MAX_NUMBERED = 1_000_000
 
 _Stack = tuple[Frame, ...]
+_Item = TypeVar("_Item")
 
 
 class _Source(NamedTuple):
@@ -42,18 +43,21 @@ class PackedSamples(NamedTuple):
 
 
 class SampleWriter:
+    """Numbers the sources, frames and stacks of the samples that it packs."""
+
     def __init__(self) -> None:
         self._sources: dict[_Source, int] = {}
         self._frames: dict[Frame, int] = {}
         self._stacks: dict[tuple[int, Frame], int] = {}
 
+    def __len__(self) -> int:
+        return len(self._sources) + len(self._stacks)
+
     def pack(self, samples: Sequence[Sample]) -> PackedSamples:
         if not samples:
             return PackedSamples()
         known_sources, known_frames, known_stacks = self._sources, self._frames, self._stacks
-        if forgets := len(known_stacks) + len(known_sources) > REMEMBERED:
-            for known in (known_sources, known_frames, known_stacks):
-                known.clear()
+        forgets = not known_sources
         sources, frames, callers, leaves, rows = [], [], [], [], []
         for sample in samples:
             if (source := _Source(*sample[:5])) not in known_sources:
@@ -88,42 +92,61 @@ class SampleWriter:
 
 
 class SampleBook(NamedTuple):
-    """All that has been numbered so far."""
+    """All that has been numbered so far. What a damaged block numbered is None."""
 
-    sources: tuple[_Source, ...] = ()
-    frames: tuple[Frame, ...] = ()
-    stacks: tuple[_Stack, ...] = ((),)
+    sources: tuple[_Source | None, ...] = ()
+    frames: tuple[Frame | None, ...] = ()
+    stacks: tuple[_Stack | None, ...] = ((),)
 
 
-def _extended(book: SampleBook, packed: PackedSamples) -> SampleBook:
-    if len(book.stacks) + len(packed.new_callers) > 10 * REMEMBERED:
-        raise ValueError("it has too many stacks")
+def up_to_new(
+    known: tuple[_Item | None, ...], new: int, used: Sequence[int]
+) -> tuple[_Item | None, ...]:
+    """A table of names, with a None for each that a damaged block had added to it.
+
+    The newest name that a block brings is the highest number that it uses.
+    """
+    if not 0 <= (size := max(used, default=-1) + 1 - new) <= _MAX_NUMBERED:
+        raise ValueError("its names do not match their numbers")
+    if new and size < len(known):  # they were numbered afresh
+        return (None,) * size
+    return known + (None,) * (size - len(known))
+
+
+def _extended(book: SampleBook, packed: PackedSamples, used_stacks: Sequence[int]) -> SampleBook:
     named = zip(packed.new_names, packed.new_modules, strict=True)
-    frames, stacks = (*book.frames, *map(Frame._make, named)), list(book.stacks)
+    frames = up_to_new(book.frames, len(packed.new_names), packed.new_leaves)
+    frames += tuple(map(Frame._make, named))
+    stacks = list(up_to_new(book.stacks, len(packed.new_callers), used_stacks))
     for back, leaf in zip(packed.new_callers, packed.new_leaves, strict=True):
-        if not (0 < back <= len(stacks) and 0 <= leaf < len(frames)):
+        if not (0 < back <= len(stacks) and leaf >= 0):
             raise ValueError("a stack has no caller, or no frame")
-        if len(stacks[-back]) >= MAX_FRAMES:
+        caller, frame = stacks[-back], frames[leaf]
+        if caller and len(caller) >= MAX_FRAMES:
             raise ValueError("a stack is too deep")
-        stacks.append((*stacks[-back], frames[leaf]))
-    return SampleBook(book.sources + packed.new_sources, frames, tuple(stacks))
+        stacks.append(None if caller is None or frame is None else (*caller, frame))
+    sources = up_to_new(book.sources, len(packed.new_sources), packed.sources)
+    return SampleBook(sources + packed.new_sources, frames, tuple(stacks))
 
 
 def unpack_samples(
     packed: PackedSamples, book: SampleBook
-) -> tuple[tuple[Sample, ...], SampleBook]:
-    """Raises ValueError if they are damaged."""
+) -> tuple[tuple[Sample | None, ...], SampleBook]:
+    """A sample whose source or stack was lost is None. Raises ValueError if they are damaged."""
     if not packed.sources:
         return (), book
-    book = _extended(SampleBook() if packed.forgets else book, packed)
-    samples, stack = [], 0
-    columns = packed.sources, packed.stack_steps, packed.samples, packed.events
+    stacks = list(accumulate(packed.stack_steps))
+    book = _extended(SampleBook() if packed.forgets else book, packed, stacks)
+    samples: list[Sample | None] = []
+    columns = packed.sources, stacks, packed.samples, packed.events
     delays_ns = packed.late_ns or (0,) * len(packed.sources)
-    for source, step, count, events, late_ns in zip(*columns, delays_ns, strict=True):
-        stack += step
-        if not (0 <= source < len(book.sources) and 0 < stack < len(book.stacks)):
+    for number, stack, count, events, late_ns in zip(*columns, delays_ns, strict=True):
+        if number < 0 or stack <= 0:
             raise ValueError("a sample has no source, or no stack")
         if min(count, events, late_ns or 0) < 0:
             raise ValueError("a sample's count is negative")
-        samples.append(Sample(*book.sources[source], book.stacks[stack], count, events, late_ns))
+        source, frames = book.sources[number], book.stacks[stack]
+        samples.append(
+            Sample(*source, frames, count, events, late_ns) if source and frames else None
+        )
     return tuple(samples), book

@@ -1,6 +1,7 @@
 """Recording steps as they come, in a thread, so that a slow disk never delays the trace."""
 
 import threading
+import time
 import zlib
 from collections import deque
 
@@ -8,13 +9,17 @@ from jtrace.errors import JtraceError
 from jtrace.kernel.signals import start_without_signals
 from jtrace.model.step import Step
 from jtrace.model.window import Window
+from jtrace.store.destination import FileOwner
 from jtrace.store.recording.blocks import BlockWriter
-from jtrace.store.recording.file import FileOwner, RecordingFile, WindowRow
+from jtrace.store.recording.file import RecordingFile, WindowRow
 from jtrace.store.recording.layout import Ending, Header
 from jtrace.store.recording.plain import to_json, to_plain
 
 _MAX_BACKLOG_S = 60
 _REST_S = 0.1
+# A power cut takes what was written since the last sync. Syncing each window would slow the traced
+# program's own writes.
+_SYNC_AFTER_S = 30
 _LAST_WRITE_WAIT_S = 30
 
 
@@ -23,7 +28,10 @@ def fact(name: str, record: Header | Ending) -> tuple[str, bytes]:
 
 
 class Recorder:
-    """After a failure it takes no more, and `failure` says why. What was written stays whole."""
+    """Writes a trace's steps to a recording.
+
+    After a failure it takes no more, and `failure` says why. What was written stays whole.
+    """
 
     def __init__(
         self, path: str, owner: FileOwner | None = None, *, force: bool | None = None
@@ -35,11 +43,12 @@ class Recorder:
         self._ending: Ending | None = None
         self._has_news, self._is_closing = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
-        self._written_ns = self._added_ns = 0
+        self._written_ns = self._added_ns = self._end_ns = 0
+        self._sync_at: float | None = None
 
     def begin(self, header: Header) -> None:
         self._file.write([fact("header", header)], ())
-        blocks = BlockWriter(header.setup.counted_events)
+        blocks = BlockWriter(header.setup.counted_events, header)
         self._thread = threading.Thread(
             target=self._run, args=(blocks,), name="jtrace-recorder", daemon=True
         )
@@ -67,29 +76,54 @@ class Recorder:
         cause = f"{error.cause}, so the recording ends after {self._written_ns / 1e9:.1f} s"
         self.failure = self.failure or JtraceError(cause, error.remedy)
 
-    def _write_waiting(self, blocks: BlockWriter, number: int, ending: Ending | None) -> int:
+    def _write_waiting(self, blocks: BlockWriter) -> None:
         taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        rows: list[WindowRow] = [
-            (number + index, *window[:2], window.warm_up, blocks.block(window, ends_interval=ends))
-            for index, (window, ends) in enumerate(taken)
-        ]
-        number += len(rows)
-        facts = [fact("ending", ending._replace(windows=number))] if ending else []
-        self._file.write(facts, rows)
+        rows: list[WindowRow] = []
+        for window, ends_interval in taken:
+            number, block = blocks.count, blocks.block(window, ends_interval=ends_interval)
+            rows.append((number, window.start_ns, window.end_ns, window.warm_up, block))
+            self._end_ns = window.end_ns
+        self._file.write((), rows)
+        if rows and self._sync_at is None:
+            self._sync_at = time.monotonic() + _SYNC_AFTER_S
         if counted_ns := [window.duration_ns for window, _ in taken if not window.warm_up]:
-            self._written_ns += sum(counted_ns)
             self._file.keep()
-        return number
+            self._written_ns += sum(counted_ns)
+
+    def _write_until_closed(self, blocks: BlockWriter) -> None:
+        can_restore = True
+        while not (self._is_closing.is_set() or self.failure):
+            self._has_news.wait(self._sync_at and self._sync_at - time.monotonic())
+            self._has_news.clear()
+            self._write_waiting(blocks)
+            try:
+                if can_restore:
+                    self._file.restore()
+            except JtraceError:  # by the end, its folder may be back, or the disk have room
+                can_restore = False
+            if self._sync_at and time.monotonic() >= self._sync_at:
+                self._sync_at = None
+                self._file.sync()
+            self._is_closing.wait(_REST_S)
+
+    def _finish(self, blocks: BlockWriter) -> None:
+        self._write_waiting(blocks)
+        if self._ending and not self.failure:
+            ending = self._ending._replace(windows=blocks.count, end_ns=self._end_ns)
+            self._file.write([fact("ending", ending)], ())
+        try:
+            self._file.restore()
+        except JtraceError as error:
+            cause = f"the recording was deleted while it was written, and jtrace {error.cause}"
+            self.failure = self.failure or JtraceError(cause, "record to a place that stays")
 
     def _run(self, blocks: BlockWriter) -> None:
-        number, is_last = 0, False
         try:
-            while not (is_last or self.failure):
-                self._has_news.wait()
-                self._has_news.clear()
-                is_last = self._is_closing.is_set()
-                number = self._write_waiting(blocks, number, self._ending if is_last else None)
-                self._is_closing.wait(_REST_S)
+            try:
+                self._write_until_closed(blocks)
+                self._finish(blocks)
+            finally:
+                self._file.sync()
         except JtraceError as error:
             self._fail(error)
         finally:

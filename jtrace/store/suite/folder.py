@@ -9,12 +9,10 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
-from typing import BinaryIO
+from contextlib import contextmanager, suppress
 
 from jtrace.errors import JtraceError
-from jtrace.store.recording.file import FileOwner
+from jtrace.store.destination import FileOwner, Writer, acting_as, replace_file, write_failure
 from jtrace.store.recording.reader import Recording
 from jtrace.store.suite.stats import (
     FILE_NAMES,
@@ -32,8 +30,6 @@ _LIST = ".jtrace-suite"
 """The files of steps, each with its build."""
 _MAX_PART_BYTES = 100
 _MAX_READ_BYTES = 256 << 20
-
-_Writer = Callable[[BinaryIO], object]
 
 
 def _file_name_part(name: str) -> str:
@@ -54,42 +50,27 @@ def file_name(build: str, executable: str, step: str) -> str:
 
 
 class SuiteFolder:
-    """Works as `owner`, unless only root may write there; the files are the owner's either way."""
+    """A suite's results. Everything in the folder is read and written as `owner`."""
 
     def __init__(self, path: str, owner: FileOwner | None) -> None:
         self.path = os.path.abspath(path)
-        self._owner = self._acting_as = owner
+        self._owner = owner
         self.claimed: set[str] = set()
 
     @contextmanager
     def _access(self, name: str = "") -> Iterator[None]:
         try:
-            with self._acting_as.acting_on_files() if self._acting_as else nullcontext():
+            with acting_as(self._owner):
                 yield
         except OSError as error:
             path = os.path.join(self.path, name) if name else self.path
-            raise JtraceError(
-                f"cannot use {path!r} ({error.strerror})",
-                "choose a folder that has room and may be written",
-            ) from error
-
-    def _try_writing(self) -> None:
-        is_new = not os.path.lexists(self.path)
-        if is_new:
-            os.makedirs(self.path, exist_ok=True)
-        if is_new and self._owner and not self._acting_as:
-            os.chown(self.path, self._owner.uid, self._owner.gid, follow_symlinks=False)
-        with self._draft() as file:
-            os.unlink(file.name)
+            raise write_failure(path, error, self._owner) from error
 
     def prepare(self) -> None:
-        """Before anything runs, so that a bad path is refused early."""
-        if self._acting_as:
-            with self._access(), suppress(PermissionError):
-                return self._try_writing()
-            self._acting_as = None
+        """Makes the folder before anything runs, so that a bad path is refused early."""
         with self._access():
-            return self._try_writing()
+            os.makedirs(self.path, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.path).close()
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -102,24 +83,8 @@ class SuiteFolder:
         finally:
             os.close(fd)
 
-    @contextmanager
-    def _draft(self, mode: int = 0o600) -> Iterator[BinaryIO]:
-        path = os.path.join(self.path, f".{os.urandom(6).hex()}.draft")
-        with open(path, "xb", opener=partial(os.open, mode=mode)) as file:
-            try:
-                if self._owner and not self._acting_as:
-                    os.fchown(file.fileno(), self._owner.uid, self._owner.gid)
-                yield file
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(file.name)
-
-    def _replace(self, name: str, write: _Writer, mode: int = 0o666) -> None:
-        with self._draft(mode) as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-            os.replace(file.name, os.path.join(self.path, name))
+    def _replace(self, name: str, write: Writer, *, is_private: bool = False) -> None:
+        replace_file(os.path.join(self.path, name), self._owner, write, is_private=is_private)
 
     def _read(self, name: str) -> bytes:
         try:
@@ -215,22 +180,20 @@ class SuiteFolder:
                 raise JtraceError("it has no recording", "sample its stacks first")
             return Recording(path)
 
-    def write(self, build: str, executable: str, step: str, write: _Writer) -> None:
+    def write(self, build: str, executable: str, step: str, write: Writer) -> None:
         """For the owner alone, as is the recording that it comes from."""
         name = os.path.basename(self._claim(build, executable, step))
-        with self._access(name):
-            self._replace(name, write, 0o600)
+        self._replace(name, write, is_private=True)
 
     @contextmanager
     def scratch(self) -> Iterator[str]:
         """A temporary folder of the owner's."""
-        as_owner = self._owner.acting_on_files if self._owner else nullcontext
-        with as_owner():
+        with acting_as(self._owner):
             path = tempfile.mkdtemp(prefix="jtrace-suite-")
         try:
             yield path
         finally:
-            with as_owner():
+            with acting_as(self._owner):
                 shutil.rmtree(path, ignore_errors=True)
 
     def remove_files(self, is_unwanted: Callable[[str, str], bool]) -> int:
