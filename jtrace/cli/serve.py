@@ -6,13 +6,12 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from jtrace.cli import options
-from jtrace.cli.output import say
 from jtrace.errors import JtraceError, UsageError
 from jtrace.model.settings import MAX_INTERVAL_S, Settings
-from jtrace.model.text import printable
 from jtrace.model.totals.limits import MIN_REFRESH_S, Limits
 
 if TYPE_CHECKING:
+    from jtrace.workflows.serve.log import Log
     from jtrace.workflows.serve.pusher import Pusher
 
 SUMMARY = "export energy and CPU time by cgroup and phase, to Prometheus or over OTLP"
@@ -90,10 +89,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_options_without_reports(parser)
 
 
-def _tell(text: str) -> None:
-    say(f"jtrace: {printable(text)}\n")
-
-
 def _settings_from(arguments: argparse.Namespace) -> Settings:
     settings = options.settings_from(arguments)
     notes = list(settings.notes)
@@ -125,7 +120,7 @@ def _limits_from(arguments: argparse.Namespace, settings: Settings) -> Limits:
     return Limits(arguments.max_cgroups, arguments.max_phases, arguments.series_lifetime)
 
 
-def _pusher_from(arguments: argparse.Namespace) -> "Pusher":
+def _pusher_from(arguments: argparse.Namespace, log: "Log") -> "Pusher":
     try:
         from jtrace.workflows.serve.pusher import Pusher
     except ImportError as error:
@@ -133,13 +128,14 @@ def _pusher_from(arguments: argparse.Namespace) -> "Pusher":
             f"--otlp needs OpenTelemetry's SDK ({error})",
             "install jtrace with its otlp extra: pip install '.[otlp]' in its folder",
         ) from error
-    return Pusher(arguments.otlp, arguments.otlp_interval or _OTLP_INTERVAL_S, _tell)
+    return Pusher(arguments.otlp, arguments.otlp_interval or _OTLP_INTERVAL_S, log.tell)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     from jtrace.target.protocol import Target
     from jtrace.tracer import Tracer
     from jtrace.workflows.serve.endpoint import Endpoint, listen_on
+    from jtrace.workflows.serve.log import Log
     from jtrace.workflows.serve.service import Service
     from jtrace.workflows.signals import StopOnSignal
 
@@ -147,9 +143,11 @@ def execute(arguments: argparse.Namespace) -> int:
     limits = _limits_from(arguments, settings)
     with ExitStack() as stack:
         signals = stack.enter_context(closing(StopOnSignal()))  # before any thread starts
-        pusher = stack.enter_context(closing(_pusher_from(arguments))) if arguments.otlp else None
+        log, pusher = stack.enter_context(closing(Log(2))), None
+        if arguments.otlp:
+            pusher = stack.enter_context(closing(_pusher_from(arguments, log)))
         listener = stack.enter_context(listen_on(*arguments.listen))
         tracer = stack.enter_context(closing(Tracer(settings, Target())))
         endpoint = stack.enter_context(closing(Endpoint(listener, settings.interval_s + _GRACE_S)))
-        Service(endpoint, pusher, _tell).run(tracer, limits, signals)
+        Service(endpoint, pusher, log).run(tracer, limits, signals)
     return 0

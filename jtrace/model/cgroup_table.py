@@ -1,5 +1,6 @@
 """Cgroups over a trace, in bounded memory."""
 
+from collections import Counter
 from collections.abc import Mapping
 from posixpath import dirname, join
 
@@ -7,6 +8,7 @@ from jtrace.model.accounts import OTHER
 from jtrace.model.report import CgroupRow
 from jtrace.model.settings import Setup
 from jtrace.model.tally import Basis, Tally
+from jtrace.model.tenants import tenant_of
 from jtrace.model.window import CgroupName, Window
 
 MAX_CGROUPS = 10_000
@@ -35,10 +37,28 @@ class CgroupTable:
         """An heir is a cgroup above, which was still there when last heard of."""
         self._names: dict[str, CgroupName] = {}
         self._last_names: Mapping[str, CgroupName] = {}
+        self._rows_by_tenant: Counter[str] = Counter()
+        """Counted only while room is short."""
         self.overflows = 0
 
+    def _tenant(self, path: str) -> str:
+        name = self._names.get(path)
+        return tenant_of(path, name.workload if name else path)
+
+    def _take_room(self, path: str) -> bool:
+        """The last tenth of the table is kept for tenants that hold fewer rows than are free."""
+        free = MAX_CGROUPS - len(self._by_path)
+        if free > MAX_CGROUPS // 10:
+            self._rows_by_tenant.clear()
+            return True
+        self._rows_by_tenant = self._rows_by_tenant or Counter(map(self._tenant, self._by_path))
+        tenant = self._tenant(path)
+        if has_room := self._rows_by_tenant[tenant] < free:
+            self._rows_by_tenant[tenant] += 1
+        return has_room
+
     def _entry(self, path: str) -> _Entry:
-        if path not in self._by_path and len(self._by_path) >= MAX_CGROUPS:
+        if path not in self._by_path and not self._take_room(path):
             self.overflows += 1
             path = OTHER
         if path not in self._by_path:
@@ -96,6 +116,7 @@ class CgroupTable:
             if entry.rx_bytes is not None:
                 merged.add_traffic(entry.rx_bytes, entry.tx_bytes or 0)
         self._heir_by_removed = heirs
+        self._rows_by_tenant.clear()
 
     def rows(self, basis: Basis | None, *, knows_gpu: bool) -> tuple[CgroupRow, ...]:
         self.trim()

@@ -108,13 +108,15 @@ class Workloads:
         from jtrace.target.naming.lookups import Lookups, Question
 
         lookups = self._lookups = self._lookups or Lookups(self._root)
-        questions = []
-        for path, pids in list(_pids_in(window, due).items())[: lookups.room] if due else ():
-            if layout := (entry := due[path]).layout:
+        asked = []
+        for path, pids in _pids_in(window, due).items() if due else ():
+            if (layout := (entry := due[path]).layout) and lookups.ask(
+                Question(path, layout, pids)
+            ):
                 entry.due_ns = 0 if layout.is_named_by_tasks else NEVER_NS
-                questions.append(Question(path, layout, pids))
-        has_new = any(not due[question.path].tries for question in questions)
-        answers = lookups.ask(questions, _patience_s(window, len(questions), has_new=has_new))
+                asked.append(entry)
+        has_new = any(not entry.tries for entry in asked)
+        answers = lookups.answers(_patience_s(window, len(asked), has_new=has_new))
         names = {}
         for path, name, is_final in answers:
             if known := self._recent.get(path) or self._older.get(path):

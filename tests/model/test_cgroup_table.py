@@ -80,3 +80,11 @@ def test_a_job_never_adds_up_two_views_of_a_namespace():
         tables.add(report)
     rows = tables.filled(report).cgroups
     assert {row.path: row[-2:] for row in rows if row.net_rx_bytes} == {"/alone": (1, 2)}
+
+
+def test_one_user_cannot_fill_the_table(monkeypatch):
+    monkeypatch.setattr(cgroup_table, "MAX_CGROUPS", 100)
+    flood = (account(n + 1, 1, cgroup=f"/user.slice/user-7.slice/{n}") for n in range(300))
+    late = account(999, 0.1, cgroup="/user.slice/user-8.slice/app")
+    report = report_of(setup(), window(0, 1, *flood), window(1, 2, late))
+    assert {late.cgroup, "(other)"} <= {row.path for row in report.cgroups}

@@ -348,7 +348,8 @@ def test_memory_stays_flat_while_processes_phases_and_cgroups_come_and_go():
 
     tracemalloc.start()
     try:
-        early, late = bytes_after(120), bytes_after(200)
+        bytes_after(30)  # from the second scrape on, the one before it is kept too
+        early, late = bytes_after(30), bytes_after(200)
     finally:
         tracemalloc.stop()
     assert late - early < 20_000  # the names of those that it saw since take 100 kB

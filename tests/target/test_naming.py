@@ -286,6 +286,27 @@ def test_a_read_that_hangs_holds_up_neither_the_loop_nor_other_names(tmp_path, m
     assert late == {DOCKER: ("docker:slow", "docker:slow")}
 
 
+def test_a_home_that_hangs_holds_up_only_its_users_names(tmp_path, monkeypatch):
+    freed, read = threading.Event(), host_files.HostFiles.read
+
+    def hanging(files, path, owner=None):
+        if path.startswith("/home/"):
+            freed.wait()
+        return read(files, path, owner)
+
+    monkeypatch.setattr(host_files.HostFiles, "read", hanging)
+    monkeypatch.setattr(lookups, "STUCK_S", 0.1)
+    put(tmp_path, "/etc/passwd", "ada:x:1000:1000::/home/ada:/bin/sh\n")
+    docker(tmp_path, "web")
+    namer = Workloads(str(tmp_path))
+    try:
+        for second in range(6):
+            names_at(namer, second, f"{MANAGER}/docker-{second:064}.scope")
+        assert names_at(namer, 6, DOCKER)[DOCKER].workload == "docker:web"
+    finally:
+        freed.set()
+
+
 @pytest.mark.parametrize(
     ("count", "changes"), [(1500, {"warm_up": True}), (1500, {"is_last": True}), (100, {})]
 )

@@ -5,7 +5,7 @@ from itertools import compress
 from typing import NamedTuple, cast
 
 from jtrace.model.accounts import OTHER
-from jtrace.model.totals.holders import Holder, Holdings, holder_of
+from jtrace.model.totals.holdings import Holder, Holdings, holder_of
 from jtrace.model.totals.metrics import Column, Labels, Metric
 
 # Prometheus keeps every label in memory, and whoever makes a cgroup chooses its name.

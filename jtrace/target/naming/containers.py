@@ -153,6 +153,10 @@ class Container(NamedTuple):
         return cls(runtime, container_id, (*role, *parts[index + 1 :]), uid_of(parts[:index]))
 
     @property
+    def home_uid(self) -> int | None:
+        return self.uid
+
+    @property
     def is_named_by_tasks(self) -> bool:
         return False
 

@@ -12,6 +12,10 @@ class Layout(Protocol):
     def is_named_by_tasks(self) -> bool:
         """Then any window in which it runs may be the only one that tells."""
 
+    @property
+    def home_uid(self) -> int | None:
+        """The user in whose home its files may be."""
+
     def from_path(self) -> CgroupName:
         """The best that can be said with no file."""
 

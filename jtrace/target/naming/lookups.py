@@ -29,8 +29,11 @@ class Answer(NamedTuple):
     is_final: bool
 
 
-class Lookups:
-    """A thread lives only while there are questions. None is joined: a read can hang for good."""
+class _Queue:
+    """Questions, and the threads that answer them.
+
+    A thread lives only while there are questions. None is joined: a read can hang for good.
+    """
 
     def __init__(self, root: str) -> None:
         self._root = root
@@ -69,17 +72,47 @@ class Lookups:
             del self._busy_since[thread]
 
     @property
-    def room(self) -> int:
-        return MAX_WAITING - len(self._questions)
-
-    def ask(self, questions: Sequence[Question], wait_s: float) -> list[Answer]:
-        """Returns the answers that are ready within that time, to earlier questions too."""
+    def is_idle(self) -> bool:
         with self._changed:
-            if questions:
-                self._questions += questions
-                self._files = None  # its indexes may be older than these cgroups
+            return not (self._questions or self._busy_since or self._answers)
+
+    def ask(self, question: Question) -> bool:
+        with self._changed:
+            if has_room := len(self._questions) < MAX_WAITING:
+                self._questions.append(question)
+                self._files = None  # its indexes may be older than this cgroup
+        return has_room
+
+    def start(self) -> None:
+        with self._changed:
             if self._questions and not self._is_working() and len(self._busy_since) < _MAX_THREADS:
                 self._start_thread()
+
+    def answers(self, wait_s: float) -> list[Answer]:
+        with self._changed:
             self._changed.wait_for(lambda: not self._is_working(), wait_s)
             answers, self._answers = self._answers, []
+        return answers
+
+
+class Lookups:
+    """A queue for the system's files, and one for each home, which so holds up nobody else."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._queues: dict[int | None, _Queue] = {}
+
+    def ask(self, question: Question) -> bool:
+        """Returns whether there was room for it."""
+        if (uid := question.layout.home_uid) not in self._queues:
+            self._queues[uid] = _Queue(self._root)
+        return self._queues[uid].ask(question)
+
+    def answers(self, wait_s: float) -> list[Answer]:
+        """Those that are ready within that time, to earlier questions too."""
+        deadline, queues = time.monotonic() + wait_s, self._queues.values()
+        for queue in queues:
+            queue.start()
+        answers = [each for queue in queues for each in queue.answers(deadline - time.monotonic())]
+        self._queues = {uid: queue for uid, queue in self._queues.items() if not queue.is_idle}
         return answers

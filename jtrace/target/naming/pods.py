@@ -88,6 +88,10 @@ class Pod(NamedTuple):
         return cls(uid, container[1], (*role, *below[1:]))
 
     @property
+    def home_uid(self) -> int | None:
+        return None
+
+    @property
     def is_named_by_tasks(self) -> bool:
         return False
 

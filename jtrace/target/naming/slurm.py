@@ -48,6 +48,10 @@ class SlurmJob(NamedTuple):
         return cls(job, below, int(user[1]) if user else None)
 
     @property
+    def home_uid(self) -> int | None:
+        return None
+
+    @property
     def is_named_by_tasks(self) -> bool:
         return self.uid is None
 

@@ -34,7 +34,7 @@ _RETRYABLE_STATUSES = (429, 502, 503, 504)
 class Pusher:
     """Totals are cumulative, so a push that is dropped costs detail in time, and no joules."""
 
-    def __init__(self, url: str, interval_s: float, tell: Callable[[str], None]) -> None:
+    def __init__(self, url: str, interval_s: float, tell: Callable[[str], object]) -> None:
         self._interval_ns = round(interval_s * 1e9)
         self._tell = tell
         self._offered_ns: int | None = None

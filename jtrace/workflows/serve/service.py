@@ -3,7 +3,7 @@
 import mmap
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,13 +18,11 @@ from jtrace.model.totals.totals import Totals
 from jtrace.sensors.clocks import read_unix_offset_ns
 from jtrace.tracer import Interrupt, Tracer
 from jtrace.workflows.serve.endpoint import Endpoint
+from jtrace.workflows.serve.log import Log
 
 if TYPE_CHECKING:
     from jtrace.workflows.serve.pusher import Pusher
 
-# All of them fit into a pipe that nobody reads.
-_MAX_NOTES = 100
-_MAX_NOTE_CHARACTERS = 400
 # Intervals keep to a grid, so one that ends late shortens the next.
 _SHORTEST_REFRESH_NS = round(0.9 * MIN_REFRESH_S * 1e9)
 
@@ -51,24 +49,15 @@ def _own_columns(setup: Setup) -> Iterator[Column]:
 class Service:
     """The tracer's interval must not be shorter than `MIN_REFRESH_S`."""
 
-    def __init__(
-        self, endpoint: Endpoint, pusher: "Pusher | None", tell: Callable[[str], None]
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, pusher: "Pusher | None", log: Log) -> None:
         self._endpoint = endpoint
         self._pusher = pusher
-        self._tell = tell
-        self._told: set[str] = set()
-
-    def _note(self, notes: Iterable[str]) -> None:
-        for note in (note[:_MAX_NOTE_CHARACTERS] for note in notes):
-            if note not in self._told and len(self._told) < _MAX_NOTES:
-                self._told.add(note)
-                self._tell(note + " Further notes are left out." * (len(self._told) == _MAX_NOTES))
+        self._log = log
 
     def run(self, tracer: Tracer, limits: Limits, interrupt: Interrupt) -> None:
         setup, warm_ups = tracer.setup, tracer.warm_up()
-        self._tell(f"tracing the whole machine, and serving {self._endpoint.url}")
-        self._note((*setup.notes, *(note for step in warm_ups for note in step.window.notes)))
+        self._log.tell(f"tracing the whole machine, and serving {self._endpoint.url}")
+        self._log.note((*setup.notes, *(note for step in warm_ups for note in step.window.notes)))
         start_ns = published_ns = warm_ups[-1].window.end_ns
         del warm_ups  # they list every process
         totals = Totals(setup, limits, start_ns, partial(_exists, mounted_hierarchies()))
@@ -77,7 +66,9 @@ class Service:
             window = step.window
             totals.unix_offset_ns = read_unix_offset_ns()
             totals.add(step)
-            self._note((*window.notes, *energy_log.add(step)))
+            self._log.note(window.notes)
+            for line in energy_log.add(step):
+                self._log.tell(line)
             is_due = step.ends_interval and window.end_ns - published_ns >= _SHORTEST_REFRESH_NS
             if not (is_due or window.is_last):
                 continue

@@ -1,23 +1,19 @@
 """Who holds the rows of a table, so that a full one can be shared fairly."""
 
-import re
 from collections.abc import Hashable, Sequence
 
+from jtrace.model.tenants import tenant_of
 from jtrace.model.totals.metrics import Labels
 
 Holder = Sequence[Hashable]
 """Whose a row is, from the widest to the narrowest: a tenant, its cgroups, a program, a process."""
 
 _DEEPEST = 8
-_USERS_SLICE = re.compile(r"(?:/[^/]+\.slice)*?/user-\d+\.slice(?=/|$)")
 
 
 def holder_of(cgroup: str, workload: str) -> tuple[str, ...]:
-    """The tenant is whoever can make cgroups at will: a user, a container, a unit, a namespace."""
-    user = _USERS_SLICE.match(cgroup)
-    tenant = user[0] if user else workload.removeprefix("/").partition("/")[0]
     # The whole path comes last, which keeps a cgroup's own rows apart from those below it.
-    return tenant, *cgroup.split("/")[1:_DEEPEST], cgroup
+    return tenant_of(cgroup, workload), *cgroup.split("/")[1:_DEEPEST], cgroup
 
 
 class Holdings:
