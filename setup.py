@@ -9,7 +9,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from setuptools import Distribution, setup
+from setuptools import Command, Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
@@ -28,6 +28,7 @@ PRELOADED_PARTS = [
 ]
 # The stable ABI does not cover these builds, so each needs an extension of its own.
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+LAUNCHER = "jtrace/cli/launcher.c"
 MACHINES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 
@@ -78,6 +79,28 @@ class BuildWithNativeFiles(build_py):
         compile_native_files(destination, target_machine())
 
 
+class BuildLauncher(Command):
+    """Compiles the one script, which is in C, to the program `jtrace`."""
+
+    def initialize_options(self) -> None:
+        self.build_dir: str | None = None
+
+    def finalize_options(self) -> None:
+        self.set_undefined_options("build", ("build_scripts", "build_dir"))
+
+    def get_source_files(self) -> list[str]:
+        return [LAUNCHER]
+
+    def run(self) -> None:
+        assert self.build_dir
+        self.mkpath(self.build_dir)
+        flags = ["-target", f"{target_machine()}-linux-none", "-Os", "-s", "-Wall", "-Werror"]
+        command = [*ZIG_CC, *flags, "-static", *NO_LIBC, LAUNCHER, "-o", f"{self.build_dir}/jtrace"]
+        with tempfile.TemporaryDirectory() as cache:
+            caches = {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
+            subprocess.run(command, check=True, env={**os.environ, **caches})
+
+
 class NativeDistribution(Distribution):
     def has_ext_modules(self) -> bool:
         return True
@@ -92,5 +115,10 @@ class NativeWheel(bdist_wheel):
 if __name__ == "__main__":
     setup(
         distclass=NativeDistribution,
-        cmdclass={"build_py": BuildWithNativeFiles, "bdist_wheel": NativeWheel},
+        scripts=[LAUNCHER],
+        cmdclass={
+            "build_py": BuildWithNativeFiles,
+            "build_scripts": BuildLauncher,
+            "bdist_wheel": NativeWheel,
+        },
     )

@@ -90,6 +90,7 @@ def _run_command(link: ClientLink, job: CommandJob) -> None:
         user=None if job.use_root else invoking_user(job.environment),
         hold=job.hold,
         token_pattern=job.token_pattern,
+        flushes_tokens=job.flushes_tokens,
         observe=observe,
     ) as report:
         assert phases is not None

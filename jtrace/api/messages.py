@@ -26,6 +26,7 @@ class CommandJob(NamedTuple):
     use_root: bool
     hold: bool
     token_pattern: str | None
+    flushes_tokens: bool
 
 
 class SessionJob(NamedTuple):

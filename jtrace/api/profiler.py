@@ -75,7 +75,7 @@ class Profiler:
         )
 
     def profile(self, argv: str | Sequence[str | os.PathLike[str]]) -> Run:
-        """Runs a command to its end, with phases from its markers and the tokens that it prints.
+        """Runs a command to its end, with phases from its markers and the tokens that it flushes.
 
         The command has this process's standard streams, environment and working folder. A string
         is split into words as a shell would split it; no shell runs. An exit code other than 0 is
@@ -90,6 +90,8 @@ class Profiler:
             use_root=config.get("use_root", False),
             hold=config.get("hold", True),
             token_pattern=pattern if config.get("tokens", True) else None,
+            # It costs the command a write for each line, so it must be asked for.
+            flushes_tokens="tokens" in config or "token_pattern" in config,
         )
         _flush_streams()
         worker = Worker(job)

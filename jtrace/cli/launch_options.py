@@ -1,7 +1,6 @@
 """The options of the commands that start a program, once or many times."""
 
 import argparse
-import os
 from collections.abc import Callable
 
 from jtrace.model.settings import DEFAULT_TOKEN_PATTERN
@@ -51,13 +50,3 @@ def add_repeat_options(parser: argparse.ArgumentParser, repeat_help: str, warmup
 def token_pattern_from(arguments: argparse.Namespace) -> str | None:
     pattern: str | None = arguments.token_pattern
     return DEFAULT_TOKEN_PATTERN if pattern is None and arguments.tokens else pattern
-
-
-def environment_as_given() -> dict[str, str]:
-    """Python sets LC_CTYPE for itself in the C locale. The command must not inherit that."""
-    environment = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
-    with open("/proc/self/environ", "rb") as file:
-        for entry in file.read().split(b"\0"):
-            if entry.startswith(b"LC_CTYPE="):
-                environment["LC_CTYPE"] = os.fsdecode(entry.partition(b"=")[2])
-    return environment

@@ -4,6 +4,7 @@ import argparse
 import errno
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from jtrace.cli.output import check_printed, fill_closed_streams, say, terminal_
 from jtrace.errors import JtraceError, LaunchError, UsageError
 from jtrace.kernel import open_files
 from jtrace.model.text import printable
+from jtrace.target.inherited import ignored_signals
 
 _COMMANDS = (
     "run",
@@ -95,11 +97,13 @@ def _fail(message: object, exit_code: int) -> int:
 
 
 def _execute(words: Sequence[str]) -> int:
-    failure_code = 1
+    """Returns the exit code, or -N if jtrace should die of signal N."""
+    failure_code, interrupted_code = 1, 128 + signal.SIGINT
     try:
         arguments = build_parser(next(iter(words), None)).parse_args(words)
         if arguments.name == "run":
             failure_code = 125  # so that it is not taken for the command's own
+            interrupted_code = -signal.SIGINT
         open_files.require_room(0)
         exit_code = int(_command(arguments.name).execute(arguments))
         check_printed()
@@ -111,7 +115,7 @@ def _execute(words: Sequence[str]) -> int:
     except JtraceError as error:
         return _fail(error, failure_code)
     except KeyboardInterrupt:
-        return 130
+        return interrupted_code
     except BrokenPipeError:
         with suppress(OSError):  # else Python complains as it flushes at exit
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -128,7 +132,21 @@ def _execute(words: Sequence[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     fill_closed_streams()
+    ignored_signals()  # takes the launcher's variable, which no child should see
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     exit_code = _execute(sys.argv[1:] if argv is None else argv)
     gc.freeze()  # spares the exit a last collection
-    return exit_code
+    if exit_code >= 0:
+        return exit_code
+    from jtrace.kernel.signals import die_of  # on use: it brings in ctypes
+
+    # A shell ends a loop at Ctrl-C, and systemd calls a stop clean, only after such a death.
+    die_of(-exit_code)
+    return 128 - exit_code
+
+
+def main_after_launcher() -> int:
+    """The script `_jtrace`, which launcher.c runs."""
+    with suppress(OSError), open("/proc/self/comm", "w") as name:
+        name.write("jtrace")
+    return main()

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
-from jtrace.cli.launch_options import environment_as_given, token_pattern_from
+from jtrace.cli.launch_options import token_pattern_from
 from jtrace.cli.options import user_from
 from jtrace.cli.output import OutputFile, say, terminal_columns
 from jtrace.cli.progress import ProgressBar
@@ -17,13 +17,14 @@ from jtrace.export.repeat_table import render_repeats
 from jtrace.export.runs_json import repeat_keys
 from jtrace.model.settings import Settings
 from jtrace.model.text import decode_path
+from jtrace.target.inherited import initial_environment
 from jtrace.workflows.repeats import Plan, Runner, repeat_command
 
 
 def runner_from(arguments: argparse.Namespace, settings: Settings) -> Runner:
     return Runner(
         settings,
-        environment_as_given(),
+        initial_environment(),
         user=user_from(arguments),
         hold=not arguments.no_hold,
         token_pattern=token_pattern_from(arguments),

@@ -5,11 +5,10 @@ import sys
 from contextlib import closing
 
 from jtrace.cli import options
-from jtrace.cli.backend_line import with_backend_said
+from jtrace.cli.backend_line import say_backend, with_backend_said
 from jtrace.cli.launch_options import (
     add_launch_options,
     add_repeat_options,
-    environment_as_given,
     token_pattern_from,
 )
 from jtrace.cli.output import ReportOutput, say
@@ -18,6 +17,7 @@ from jtrace.cli.view_options import add_tui_option, require_terminal, show_view
 from jtrace.cli.zone_options import add_zone_options, with_zones
 from jtrace.errors import UsageError
 from jtrace.model.text import decode_path
+from jtrace.target.inherited import initial_environment
 
 SUMMARY = "trace a command and its descendants"
 EXAMPLES = """\
@@ -29,8 +29,9 @@ examples:
   sudo jtrace run --tokens -- ./script
   sudo jtrace run --zone-func parse --zone-func libz:inflate -- ./app
 
-The table goes to standard error. The exit code is the command's: 128 + N after
-signal N, 126 or 127 if it cannot start, and 125 if jtrace itself fails."""
+The table goes to standard error. jtrace ends as the command did: with its exit
+code, or by the same signal. The exit code is 126 or 127 if the command cannot
+start, and 125 if jtrace itself fails."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from jtrace.target.signal_relay import CommandSignals
     from jtrace.workflows.run import trace_command
 
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
@@ -64,17 +66,20 @@ def execute(arguments: argparse.Namespace) -> int:
     with (
         recorder_from(arguments) as recorder,
         closing(ReportOutput(arguments.json, user, sys.stderr)) as output,
+        closing(CommandSignals(job_control=not arguments.tui)) as signals,
         trace_command(
             command,
-            environment_as_given(),
-            with_backend_said(settings),
+            initial_environment(),
+            settings,
             user=user,
             hold=not arguments.no_hold,
             token_pattern=token_pattern_from(arguments),
+            on_ready=lambda setup: say_backend(setup.notes),
             recorder=recorder,
             show=show_view if arguments.tui else None,
+            signals=signals,
         ) as report,
     ):
         say("\n")
         output.deliver(report, subject)
-    return report.exit_code or 0
+    return -signals.fatal if signals.fatal else report.exit_code or 0

@@ -4,23 +4,30 @@ import errno
 import os
 import signal
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from jtrace.errors import LaunchError
-from jtrace.kernel.syscalls import pidfd_open, pidfd_send_signal
+from jtrace.kernel.signals import Signal, send_on
+from jtrace.kernel.syscalls import pidfd_open
 from jtrace.model.settings import Scope
 from jtrace.target.hold import Hold
+from jtrace.target.inherited import ignored_signals, restore_signals
 from jtrace.target.preload import preload_variables
 from jtrace.target.protocol import Target
 from jtrace.target.running import has_exited
 from jtrace.target.user import User
 
 
-def _find_program(name: str, environment: Mapping[str, str]) -> str | None:
+def find_program(name: str, environment: Mapping[str, str], user: User | None = None) -> str | None:
+    """The file that this user's shell would run."""
     folders = [""] if "/" in name else os.get_exec_path(environment)
     paths = (os.path.join(folder, name) for folder in folders)
-    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+    with user.acting_on_files() if user else nullcontext():
+        for path in paths:
+            if os.path.isfile(path) and os.access(path, os.X_OK, effective_ids=True):
+                return path
+    return None
 
 
 def _exec_like_a_shell(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
@@ -29,7 +36,7 @@ def _exec_like_a_shell(command: Sequence[str], environment: Mapping[str, str]) -
     try:
         os.execvpe(command[0], list(command), environment)
     except OSError as error:
-        script = _find_program(command[0], environment)
+        script = find_program(command[0], environment)
         if error.errno != errno.ENOEXEC or script is None:
             raise
         with open(script, "rb") as file:
@@ -38,16 +45,9 @@ def _exec_like_a_shell(command: Sequence[str], environment: Mapping[str, str]) -
         os.execve("/bin/sh", ["sh", script, *command[1:]], environment)
 
 
-def _restore_signals(mask: Iterable[int]) -> None:
-    """Undoes what Python and jtrace did; what their caller ignored stays ignored."""
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
 class LaunchedCommand(Target):
+    """A command that jtrace starts. `environment` is jtrace's own, as it was given."""
+
     def __init__(
         self,
         command: Sequence[str],
@@ -59,31 +59,30 @@ class LaunchedCommand(Target):
         hold_every_file: bool = False,
         has_bpf: bool = True,
         token_pattern: str | None = None,
+        flushes_tokens: bool = True,
     ) -> None:
         self._command = command
         self._user = user
-        self._exit_code: int | None = None
+        self._status: int | None = None
         self._has_begun = False
-        environment = {**environment, **(user.variables if user else {})}
+        environment = user.environment(environment) if user else dict(environment)
+        self.program = find_program(command[0], environment, user)
         if token_pattern is not None:
-            from jtrace.target.token_relay import TokenRelay
-
-            self.tokens = TokenRelay(token_pattern, user)
-            environment |= self.tokens.variables() if hold else {}
+            self._follow_tokens(token_pattern)
+        if hold and flushes_tokens and self.tokens:
+            environment |= self.tokens.flushing_variables()
         if hold:
             environment |= self._preload(environment, has_bpf=has_bpf, every_file=hold_every_file)
-        self.program = _find_program(command[0], environment)
+        self.environment = environment
 
         go_read, self._go_write = os.pipe()
         self._failure_read, failure_write = os.pipe()
         # Were it ignored, the kernel would throw the exit status away.
-        child_handler = signal.getsignal(signal.SIGCHLD)
-        if child_handler == signal.SIG_IGN:
+        if signal.SIGCHLD in ignored_signals():
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self.pid = os.fork()
         if not self.pid:
             try:
-                signal.signal(signal.SIGCHLD, child_handler)
                 self._wait_and_exec(go_read, environment, signal_mask)
             except OSError as error:
                 os.write(failure_write, str(error.errno).encode())
@@ -96,15 +95,24 @@ class LaunchedCommand(Target):
         self._pidfd = self.exit_fd = pidfd_open(self.pid)
         self.scope = Scope("launched", self.pid)
 
+    def _follow_tokens(self, pattern: str) -> None:
+        from jtrace.target.token_relay import TokenRelay  # on use, for the sake of start-up
+
+        try:
+            self.tokens = TokenRelay(pattern, self._user)
+        except OSError as error:
+            why = error.strerror
+            self.notes += (f"Tokens are not seen, as standard output cannot be followed: {why}.",)
+
     def _preload(
         self, environment: Mapping[str, str], *, has_bpf: bool, every_file: bool
     ) -> dict[str, str]:
         try:
-            variables = preload_variables(environment)
+            variables = preload_variables(environment, self.program)
             self.hold = Hold() if has_bpf else None
         except OSError as error:
             lack = "early markers may be missed" if has_bpf else "markers are not seen"
-            self.notes = (f"Programs cannot be reached as they load, so {lack}: {error}.",)
+            self.notes += (f"Programs cannot be reached as they load, so {lack}: {error}.",)
             return {}
         if self.hold:
             return variables | self.hold.variables(every_file=every_file)
@@ -118,7 +126,7 @@ class LaunchedCommand(Target):
         if self._user:
             self._user.become()
         if os.read(go, 1):  # else the tracer failed or died first
-            _restore_signals(mask)
+            restore_signals(mask)
             _exec_like_a_shell(self._command, environment)
 
     def begin(self) -> None:
@@ -135,27 +143,33 @@ class LaunchedCommand(Target):
             return LaunchError(f"cannot run {name!r}", "install the interpreter that it names", 127)
         if code in (errno.ENOENT, errno.ENOTDIR) or not ("/" in name or self.program):
             remedy = "check its spelling, or give its full path"
-            if self._user and "/" not in name:
-                remedy += " (sudo resets PATH)"
             return LaunchError(f"command {name!r} not found", remedy, 127)
         remedy = "check that it is an executable file for this machine (chmod +x)"
-        if self._user and self.program:
+        if self._user and find_program(name, self.environment):
             remedy = f"it runs as user {self._user.uid}: give that user access, or pass --use-root"
         return LaunchError(f"cannot run {name!r} ({os.strerror(code)})", remedy, 126)
 
     def has_ended(self) -> bool:
         return has_exited(self._pidfd)
 
-    def send_signal(self, number: int) -> None:
-        with suppress(ProcessLookupError):
-            pidfd_send_signal(self._pidfd, number)
+    def send_signal(self, taken: Signal) -> None:
+        send_on(self._pidfd, taken)
 
     def wait(self) -> int:
         """The exit code as a shell gives it: 128 + N for signal N."""
-        if self._exit_code is None:
-            code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-            self._exit_code = code if code >= 0 else 128 - code
-        return self._exit_code
+        if self._status is None:
+            _, self._status = os.waitpid(self.pid, 0)
+        return 128 + self.fatal_signal if self.fatal_signal else os.WEXITSTATUS(self._status)
+
+    def wait_for_output(self) -> None:
+        """After `wait`. A signal ends a command's writing, so it ends this wait too."""
+        if self.tokens and not self.fatal_signal:
+            self.tokens.wait_for_output()
+
+    @property
+    def fatal_signal(self) -> int | None:
+        """After `wait`, the signal that killed it."""
+        return os.WTERMSIG(self._status) if self._status and os.WIFSIGNALED(self._status) else None
 
     def close(self) -> None:
         for fd in (self._go_write, self._failure_read, self._pidfd):

@@ -1,5 +1,7 @@
 """What the tracing loop needs to know about the thing that it traces."""
 
+import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from jtrace.model.settings import Scope
@@ -23,6 +25,8 @@ class Target:
     tokens: "TokenRelay | None" = None
     program: str | None = None
     """A file to probe before the target begins."""
+    environment: Mapping[str, str] = os.environ
+    """That of a launched command; else jtrace's own."""
     notes: tuple[str, ...] = ()
 
     def open_channel(self, owner_uid: int | None = None) -> None:

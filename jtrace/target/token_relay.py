@@ -1,17 +1,28 @@
-"""The tracer's end of a command's output, when its phases come from printed tokens."""
+"""The tracer's end of a command's output, when its phases come from printed tokens.
 
+A process of its own reads the output, so that the command can still write when the tracer is dead
+or stopped.
+"""
+
+import errno
 import json
 import os
+import select
 import signal
 import socket
-import termios
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from jtrace.target.token_copier import TokenCopier, copy_window_size
+from jtrace.target.helper_process import fork_helper
+from jtrace.target.token_file import FileTap
+from jtrace.target.token_pipe import NullTap, PipeTap
+from jtrace.target.token_reporter import TokenReporter
 from jtrace.target.token_scanner import Token, TokenScanner, compile_pattern
+from jtrace.target.token_terminal import TerminalTap
 from jtrace.target.user import User
 
+_STDOUT, _STDERR = 1, 2
 _MESSAGE_BYTES = 1 << 17
 _QUEUE_BYTES = 8 << 20
 _SO_SNDBUFFORCE = 32
@@ -21,81 +32,82 @@ _FLUSH_REMEDY = (
     "If the program buffers its output, flush after each token (fflush(stdout), flush=True, "
     "$| = 1), or use jtrace's markers."
 )
-# The command decides what these mean, and may still have output when it has.
-_IGNORED_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_ENDING_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_LOOK_FOR_SIGNALS_MS = 100
 
 
-def _open_channel() -> tuple[int, int]:
-    """The ends to read and to write. The command sees a terminal if it would have seen one."""
-    if not os.isatty(1):
-        return os.pipe()
-    try:
-        ours, theirs = os.openpty()
-    except OSError:  # as where /dev/pts is not mounted
-        return os.pipe()
-    modes = termios.tcgetattr(theirs)
-    modes[1] &= ~termios.OPOST
-    termios.tcsetattr(theirs, termios.TCSANOW, modes)
-    copy_window_size(ours)
-    return ours, theirs
-
-
-def _close_all_but(*kept: int) -> None:
-    for fd in map(int, os.listdir("/proc/self/fd")):
-        if fd not in kept:
-            with suppress(OSError):
-                os.close(fd)
-
-
-def _become_copier(
-    source: int, tracer: socket.socket, scanner: TokenScanner, user: User | None
-) -> None:
-    _close_all_but(1, source, tracer.fileno())
-    for number in _IGNORED_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    # A token's time is when it is read, so that must not wait for a turn on a busy CPU.
-    with suppress(PermissionError):
-        os.nice(URGENT_NICENESS)
-        tracer.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, _QUEUE_BYTES)
-    if user:
-        user.become()
-    TokenCopier(source, tracer, scanner).run()
+def _open_tap() -> FileTap | PipeTap:
+    """The way to follow standard output that changes least for the command."""
+    if not os.get_inheritable(_STDOUT):  # a file of jtrace's own has taken its number
+        raise OSError(errno.EBADF, "it is closed")
+    status = os.fstat(_STDOUT)
+    if stat.S_ISREG(status.st_mode):
+        return FileTap()
+    if stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode):
+        return PipeTap()
+    if os.isatty(_STDOUT):
+        return TerminalTap()
+    if stat.S_ISCHR(status.st_mode) and status.st_rdev == os.stat(os.devnull).st_rdev:
+        return NullTap()
+    raise OSError(errno.ENODEV, "it is a device")
 
 
 class TokenRelay:
+    """Raises OSError if standard output cannot be followed."""
+
     def __init__(self, pattern: str, user: User | None) -> None:
         scanner = TokenScanner(compile_pattern(pattern))
-        source, self._stdout = _open_channel()
-        self._copier, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._tap = tap = _open_tap()
+        self._reader, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._done_fd, their_done_fd = os.pipe()
         self._facts: dict[str, int] = {}
-        self._pid = os.fork()
-        if not self._pid:
-            try:
-                _become_copier(source, theirs, scanner, user)
-            finally:
-                os._exit(0)
-        os.close(source)
-        theirs.close()
 
-    def variables(self) -> dict[str, str]:
+        def read_output() -> None:
+            # A token's time is when it is read, so that must not wait for a turn on a busy CPU.
+            with suppress(PermissionError):
+                os.nice(URGENT_NICENESS)
+                theirs.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, _QUEUE_BYTES)
+            if user:
+                user.become()
+            tap.follow(reporter := TokenReporter(theirs, scanner, their_done_fd))
+            reporter.sign_off()
+
+        with theirs:
+            self._pid = fork_helper(
+                read_output, [_STDOUT, theirs.fileno(), their_done_fd, *tap.fds]
+            )
+        for fd in (their_done_fd, *tap.fds):
+            os.close(fd)
+
+    def flushing_variables(self) -> dict[str, str]:
         """They make C's stdio and Python flush, as they would on a terminal."""
-        if os.isatty(self._stdout):
+        if os.isatty(_STDOUT):
             return {}
-        return {"JTRACE_TOKENS": str(os.fstat(self._stdout).st_ino), "PYTHONUNBUFFERED": "1"}
+        inode = os.fstat(_STDOUT if self._tap.stdout is None else self._tap.stdout).st_ino
+        return {"JTRACE_TOKENS": str(inode), "PYTHONUNBUFFERED": "1"}
 
     def become_stdout(self) -> None:
         """In the command's process."""
-        with suppress(OSError):  # else there is no standard error
-            if os.path.sameopenfile(1, 2):  # their lines must stay in order
-                os.dup2(self._stdout, 2)
-        os.dup2(self._stdout, 1)
+        if self._tap.stdout is not None:
+            if self._tap.shares_stderr:
+                os.dup2(self._tap.stdout, _STDERR)
+            os.dup2(self._tap.stdout, _STDOUT)
 
     def hand_over(self) -> None:
-        os.close(self._stdout)
+        if self._tap.stdout is not None:
+            os.close(self._tap.stdout)
+
+    def wait_for_output(self) -> None:
+        """Until a slow reader has the command's output, which must come before what follows it."""
+        if self._tap.stdout is not None:
+            poller = select.poll()
+            poller.register(self._done_fd, select.POLLIN)
+            while not (poller.poll(_LOOK_FOR_SIGNALS_MS) or _ENDING_SIGNALS & signal.sigpending()):
+                pass
 
     def tokens(self) -> Iterator[Token]:
         with suppress(OSError):
-            while message := self._copier.recv(_MESSAGE_BYTES):
+            while message := self._reader.recv(_MESSAGE_BYTES):
                 content = json.loads(message)
                 if isinstance(content, dict):
                     self._facts = content
@@ -104,23 +116,17 @@ class TokenRelay:
 
     def ask_for_last_tokens(self) -> None:
         with suppress(OSError):
-            self._copier.shutdown(socket.SHUT_WR)
+            self._reader.shutdown(socket.SHUT_WR)
 
     def stop_listening(self) -> None:
         with suppress(OSError):
-            self._copier.shutdown(socket.SHUT_RDWR)
+            self._reader.shutdown(socket.SHUT_RDWR)
 
     @property
     def dropped(self) -> int:
         return self._facts.get("dropped", 0)
 
     def notes(self, end_ns: int) -> list[str]:
-        notes = self._notes_on_tokens(end_ns)
-        if code := self._facts.get("write_error"):
-            notes.append(f"Some of the command's output was lost: {os.strerror(code)}.")
-        return notes
-
-    def _notes_on_tokens(self, end_ns: int) -> list[str]:
         facts = self._facts
         if not facts:
             return ["The command's output was not read to its end, so tokens may be missing."]
@@ -137,6 +143,7 @@ class TokenRelay:
         return []
 
     def close(self) -> None:
-        """The copier stays for as long as a descendant of the command may write."""
-        self._copier.close()
+        """A process that copies the output stays for as long as a descendant may write."""
+        os.close(self._done_fd)
+        self._reader.close()
         os.waitpid(self._pid, os.WNOHANG)

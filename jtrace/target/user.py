@@ -17,6 +17,17 @@ class User(NamedTuple):
     variables: dict[str, str]
     """Those that sudo set for root, as they are for this user."""
 
+    def environment(self, own: Mapping[str, str]) -> dict[str, str]:
+        """The environment for a program that runs as this user, and never for one of root's.
+
+        It is the one in which they called sudo, if that can be found, with what was changed on
+        purpose since. `own` is jtrace's.
+        """
+        from jtrace.target.sudo import callers_environment  # on use, for the sake of start-up
+
+        callers = callers_environment(self.uid, own)
+        return {**own, **self.variables} if callers is None else callers
+
     def become(self) -> None:
         os.setgroups(self.groups)
         os.setresgid(self.gid, self.gid, self.gid)

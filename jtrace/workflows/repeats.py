@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jtrace import __version__
 from jtrace.errors import JtraceError
-from jtrace.kernel.signals import Signal, SignalFile
+from jtrace.kernel.outlets import note_termination
+from jtrace.kernel.signals import STOP_SIGNALS, Signal, raise_with_default_action
 from jtrace.model.compare.one_idle import learnt_idle, pinned_setup, with_idle_origin
 from jtrace.model.compare.repeats import (
     Repeats,
@@ -25,9 +27,12 @@ from jtrace.model.step import Step
 from jtrace.model.text import decode_path
 from jtrace.model.window import Window
 from jtrace.store.recording.layout import Ending, Header
+from jtrace.target.inherited import ignored_signals
+from jtrace.target.launch import find_program
+from jtrace.target.signal_relay import CommandSignals
 from jtrace.target.user import User
 from jtrace.workflows.run import launch_notes, trace_command
-from jtrace.workflows.signals import FORWARDED_SIGNALS, stopping_signals
+from jtrace.workflows.signals import stopping_signals
 
 if TYPE_CHECKING:
     from jtrace.store.recording.writer import Recorder
@@ -42,18 +47,30 @@ class Plan(NamedTuple):
     """Called before each run, with the runs that are done and the warm-ups that are left."""
 
 
-class _StopSignals(SignalFile):
+class _StopSignals(CommandSignals):
     """The command gets them as ever, but whatever it makes of them, no further run begins."""
 
     def __init__(self) -> None:
-        super().__init__(FORWARDED_SIGNALS)
+        super().__init__(job_control=True)
         self._stopping = {signal.SIGQUIT, *stopping_signals()}
+        self._lock = threading.Lock()
         self.first: int | None = None
 
     def take(self) -> list[Signal]:
-        taken = super().take()
-        self.first = self.first or next((n for n, _ in taken if n in self._stopping), None)
+        with self._lock:
+            taken = super().take()
+            stopping = (each.number for each in taken if each.number in self._stopping)
+            self.first = self.first or next(stopping, None)
         return taken
+
+    def take_between_runs(self) -> None:
+        """With no command to follow, Ctrl-Z stops jtrace itself."""
+        while taken := self.take():
+            for each in taken:
+                if each.number == signal.SIGTERM:
+                    note_termination()
+                elif each.number in STOP_SIGNALS and each.number not in ignored_signals():
+                    raise_with_default_action(each.number)
 
 
 class _RunLog:
@@ -70,7 +87,7 @@ class _RunLog:
         if self._keeps_windows and setup.domains and not setup.split.knows_idle:
             self.windows.append(window)
         if window.is_last:
-            self._signals.take()
+            self._signals.take_between_runs()
         if observe:
             is_finished = window.is_last and not self._signals.first
             observe(setup, step._replace(window=window._replace(is_last=is_finished)))
@@ -90,6 +107,7 @@ class Runner:
     ) -> None:
         self._settings = settings
         self._environment = environment
+        self._user = user
         self._has_tokens = token_pattern is not None
         self._signals = _StopSignals()
         self._trace = partial(
@@ -103,8 +121,18 @@ class Runner:
         return self._settings.interval_s
 
     def stop_signal(self) -> int | None:
-        self._signals.take()
+        self._signals.take_between_runs()
         return self._signals.first
+
+    @property
+    def fatal_signal(self) -> int | None:
+        """The signal that killed the last command."""
+        return self._signals.fatal
+
+    def can_find(self, program: str) -> bool:
+        """Whether it is on the PATH that commands get."""
+        user, own = self._user, self._environment
+        return bool(find_program(program, user.environment(own) if user else own, user))
 
     def run(
         self,
@@ -172,6 +200,7 @@ class Outcome(NamedTuple):
     repeats: Repeats | None
     """None if a signal came before the first run."""
     exit_code: int
+    """-N if signal N ended the series."""
     failure: JtraceError | None = None
     """What kept a later run from being traced."""
 
@@ -202,7 +231,7 @@ def repeat_command(
         elif not run.counts:
             return Outcome(unfinished_warmup(run), _exit_code(runner, run))
     if not runs:
-        return Outcome(None, 128 + (runner.stop_signal() or 0))
+        return Outcome(None, -(runner.stop_signal() or 0))
     repeats = repeats_of(runs, plan.repeats)
     if recording:
         recording.close(runs[-1].report.exit_code, repeats.remarks)
@@ -211,4 +240,5 @@ def repeat_command(
 
 
 def _exit_code(runner: Runner, last: Run) -> int:
-    return 128 + number if (number := runner.stop_signal()) else last.report.exit_code or 0
+    number = runner.stop_signal() or runner.fatal_signal
+    return -number if number else last.report.exit_code or 0

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from contextlib import AbstractContextManager, suppress
 
+from jtrace.kernel.outlets import write_all
 from jtrace.workflows.streams import redirected
 
 _CHUNK_BYTES = 1 << 16
@@ -28,13 +29,14 @@ class Spool:
     def show_new(self) -> None:
         with suppress(OSError):
             while chunk := os.pread(self._file.fileno(), _CHUNK_BYTES, self._shown_bytes):
-                self._shown_bytes += os.write(2, chunk)
+                self._shown_bytes += len(chunk)
+                write_all(2, chunk)
 
     def show_until_end_of(self, thread: threading.Thread) -> None:
         self.show_new()
         if thread.is_alive():
             with suppress(OSError):
-                os.write(
+                write_all(
                     2, b"jtrace: the command goes on, and so does the trace; Ctrl-C stops it\n"
                 )
         while thread.is_alive():

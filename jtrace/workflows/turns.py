@@ -2,9 +2,8 @@
 
 import re
 import shlex
-import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -29,15 +28,15 @@ def order_of_round(number: int) -> tuple[int, int]:
     return (1, 0) if number.bit_count() % 2 else (0, 1)
 
 
-def _plain_words(line: str) -> list[str] | None:
+def _plain_words(line: str, can_find: Callable[[str], bool]) -> list[str] | None:
     words = shlex.split(line) if _NEEDS_NO_SHELL.fullmatch(line) else []
-    is_program = words and "=" not in words[0] and ("/" in words[0] or shutil.which(words[0]))
+    is_program = words and "=" not in words[0] and ("/" in words[0] or can_find(words[0]))
     return words if is_program else None
 
 
-def commands_of(lines: Sequence[str]) -> list[list[str]]:
+def commands_of(lines: Sequence[str], can_find: Callable[[str], bool]) -> list[list[str]]:
     """A shell's own cost would water the ratio down. If one needs it, though, all bear it."""
-    plain = list(filter(None, map(_plain_words, lines)))
+    plain = [words for line in lines if (words := _plain_words(line, can_find))]
     return plain if len(plain) == len(lines) else [["/bin/sh", "-c", line] for line in lines]
 
 
@@ -71,7 +70,7 @@ class _Rival:
 def take_turns(runner: Runner, line_a: str, line_b: str, plan: Plan) -> Turns:
     """Ends at a signal, or at the first run that fails."""
     lines, failure = (line_a, line_b), None
-    rivals = list(map(_Rival, "AB", lines, commands_of(lines)))
+    rivals = list(map(_Rival, "AB", lines, commands_of(lines, runner.can_find)))
     warmups = [0, 1] * plan.warmups
     turns = [index for number in range(plan.repeats) for index in order_of_round(number)]
     try:

@@ -88,7 +88,7 @@ def test_ctrl_c_keeps_the_finished_runs_even_if_the_command_swallows_it(tmp_path
     with on_terminal(JTRACE, "run", *options, "--", "sh", "-c", command) as terminal:
         terminal.expect("waiting")
         terminal.type("\x03")
-        assert terminal.finish() == 130
+        assert terminal.finish() == -signal.SIGINT
     assert b"[##----------------------] run 2 of 9" in terminal.output
     report = checked(json.loads((tmp_path / "runs.json").read_text()))
     assert (len(report["runs"]), has_note(report, "ended early, after 1 of 9")) == (1, True)

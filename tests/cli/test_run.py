@@ -62,7 +62,7 @@ def test_the_command_gets_the_descriptors_and_signals_that_jtrace_got():
 
 
 def test_a_command_killed_by_a_signal_is_still_reported():
-    assert trace("sh", "-c", "kill -9 $$", exit_code=137)["exit_code"] == 137
+    assert trace("sh", "-c", "kill -9 $$", exit_code=-9)["exit_code"] == 137
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
@@ -75,7 +75,8 @@ def test_signals_reach_the_command(plain_actor, number):
     with started(*command, stderr=subprocess.DEVNULL, preexec_fn=heed_signal) as tracer:
         tracer.stdout.readline()
         tracer.send_signal(number)
-        assert json.loads(tracer.stdout.readline())["exit_code"] == tracer.wait() == 128 + number
+        assert json.loads(tracer.stdout.readline())["exit_code"] == 128 + number
+        assert tracer.wait() == -number
 
 
 def test_ctrl_c_reaches_the_command_once():
@@ -159,8 +160,10 @@ class TestUnderSudo:
         monkeypatch.setenv("SUDO_UID", str(NOBODY))
         monkeypatch.setenv("SUDO_GID", str(NOBODY))
 
-    def test_the_command_and_the_file_are_the_users(self, tmp_path):
-        path = tmp_path / "report.json"
+    def test_the_command_and_the_file_are_the_users(self, public_folder):
+        (folder := public_folder / "nobodys").mkdir()
+        os.chown(folder, NOBODY, NOBODY)
+        path = folder / "report.json"
         result = jtrace(
             "run", "--json", path, "--", "sh", "-c", "id -u; id -G; echo $USER", cwd="/"
         )

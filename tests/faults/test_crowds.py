@@ -53,7 +53,11 @@ def assert_saw_the_work(report):
 def test_attach_to_a_command_under_run(zoned_actor, measured):
     with measured(*script(zoned_actor, f"say ready await {WORK} phase end")) as run:
         run.process.stdout.readline()
-        _, target = psutil.Process(run.process.pid).children(recursive=True)
+        (target,) = (
+            grandchild
+            for child in psutil.Process(run.process.pid).children()
+            for grandchild in child.children()
+        )
         with attached("--pid", target.pid) as second:
             release(run.process)
             assert_saw_the_work(second.report())

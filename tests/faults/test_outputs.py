@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support.machine import ROOT
-from support.running import JTRACE, by_name, checked, has_note, near, script
+from support.running import JTRACE, checked, has_note
 
 RECORDING = ROOT / "tests/store/recording-v1.jtrace"
 
@@ -58,13 +58,11 @@ def test_a_closed_stream_is_refused_in_one_line():
 
 @pytest.mark.usefixtures("kernel")
 @pytest.mark.parametrize("way", [">/dev/full", "<&- >&- 2>&-"])
-def test_a_command_whose_tokens_have_nowhere_to_go_runs_on(plain_actor, tmp_path, way):
-    command = script(plain_actor, "say __ONE__ sleep 0.05 say __TWO__ sleep 0.05 burn 0.05")
+def test_a_command_whose_tokens_have_nowhere_to_go_learns_of_it(tmp_path, way):
+    command = "sh", "-c", "echo __ONE__ || exit 7"
     result = jtrace_into(way, "run", "--tokens", "--json", tmp_path / "report", "--", *command)
-    assert result.returncode == 0
-    report = checked(json.loads((tmp_path / "report").read_text()))
-    assert by_name(report["phases"])["TWO"]["cpu_s"] == near(0.05)
-    assert has_note(report, "output was lost")
+    assert result.returncode == 7
+    assert has_note(checked(json.loads((tmp_path / "report").read_text())), "Tokens are not seen")
 
 
 @pytest.mark.usefixtures("kernel")

@@ -1,4 +1,5 @@
 import random
+import shutil
 
 import pytest
 
@@ -66,9 +67,11 @@ def test_neither_command_goes_first_more_often():
 
 
 def test_a_shell_runs_both_commands_or_neither():
-    assert commands_of(["./a 'x; y'", "env b"]) == [["./a", "x; y"], ["env", "b"]]
+    assert commands_of(["./a 'x; y'", "env b"], shutil.which) == [["./a", "x; y"], ["env", "b"]]
     for line in ("a | b", "X=1 ./a", "exit 3", './a "$HOME"', "./a 'open", "./a *.c"):
-        assert commands_of(["./a", line]) == [["/bin/sh", "-c", each] for each in ("./a", line)]
+        assert commands_of(["./a", line], shutil.which) == [
+            ["/bin/sh", "-c", each] for each in ("./a", line)
+        ]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,6 @@ def _cpu_ns(pid: int) -> int:
 def _surroundings(job: RunJob, output_fd: int) -> Iterator[None]:
     """Those of the command, for the moment in which it is forked."""
     with ExitStack() as undo:
-        undo.callback(os.close, output_fd)
         undo.callback(os.fchdir, os.open(".", os.O_PATH))
         try:
             with job.user.acting() if job.user else nullcontext():

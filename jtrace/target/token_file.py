@@ -1,0 +1,63 @@
+"""Following a command's output when it is a file, as `tail -f` does.
+
+The command keeps the file itself, so it can seek in it, and learns of a full disk.
+"""
+
+import fcntl
+import os
+import select
+from contextlib import suppress
+
+from jtrace.kernel.syscalls import checked, libc
+from jtrace.target.token_reporter import TokenReporter
+
+_STDOUT = 1
+_STDOUT_PATH = b"/proc/self/fd/1"
+_IN_MODIFY = 2
+_READ_BYTES = 1 << 16
+# copy_file_range and sendfile move the offset only after their event.
+_SECOND_LOOK_MS = 2
+
+
+class FileTap:
+    """The offset of standard output, which this process shares, shows how far the command is."""
+
+    stdout = None
+    shares_stderr = False
+
+    def __init__(self) -> None:
+        self._reader = os.open(_STDOUT_PATH, os.O_RDONLY | os.O_NONBLOCK)
+        self._events = checked(libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK))
+        checked(libc.inotify_add_watch(self._events, _STDOUT_PATH, _IN_MODIFY))
+        self._appends = bool(fcntl.fcntl(_STDOUT, fcntl.F_GETFL) & os.O_APPEND)
+        self._offset = os.lseek(_STDOUT, 0, os.SEEK_CUR)
+        self._scanned = os.fstat(_STDOUT).st_size if self._appends else self._offset
+        self.fds = (self._reader, self._events)
+
+    def follow(self, reporter: TokenReporter) -> None:
+        poller = select.poll()
+        for fd in (self._events, reporter.fileno()):
+            poller.register(fd, select.POLLIN)
+        ready: dict[int, int] = {}
+        while reporter.fileno() not in ready:
+            ready = dict(poller.poll(_SECOND_LOOK_MS if ready else None))
+            with suppress(BlockingIOError):
+                os.read(self._events, _READ_BYTES)
+            self._scan_new(reporter)
+            reporter.rest_if_streaming()
+
+    def _scan_new(self, reporter: TokenReporter) -> None:
+        size = os.fstat(_STDOUT).st_size  # first, as lseek waits for a write that is under way
+        earlier, self._offset = self._offset, os.lseek(_STDOUT, 0, os.SEEK_CUR)
+        if size < self._scanned and (self._appends or self._offset < self._scanned):
+            self._scanned = 0  # it was emptied, as logrotate does
+        elif self._appends and self._offset == earlier:
+            self._scanned = size  # what is new is another program's
+        while self._scanned < self._offset:
+            with suppress(OSError):  # skips a hole
+                self._scanned = os.lseek(self._reader, self._scanned, os.SEEK_DATA)
+            wanted = max(0, min(_READ_BYTES, self._offset - self._scanned))
+            if not (data := os.pread(self._reader, wanted, self._scanned)):
+                break
+            self._scanned += len(data)
+            reporter.scan(data)
