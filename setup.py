@@ -23,7 +23,7 @@ PRELOADED_PARTS = [
     f"jtrace/markers/{name}.c"
     for name in (
         *("hold", "channel", "ring_reader", "proc", "sandbox", "symbols"),
-        *("children", "programs", "variables"),
+        *("children", "programs", "variables", "filters"),
     )
 ]
 # The stable ABI does not cover these builds, so each needs an extension of its own.

@@ -13,10 +13,14 @@
 #define WAKING_BYTES (256 << 10)
 /* Reading the process's status costs ten markers, so a storm of phases goes without. */
 #define STATUS_GAP_NS 1000000
+/* This many read it all the same: the first phases, and the first markers once a sandbox is being prepared. */
+#define CAREFUL_MARKERS 16
+/* Under a lower limit on its address space, a program might miss the room that a ring takes. */
+#define LEAST_ADDRESS_SPACE (8 * RING_BYTES)
 
 enum {
 	RUSAGE_CHILDREN = -1, RUSAGE_SELF, RUSAGE_THREAD,
-	PR_GET_NAME = 16, SHM_REMAP = 040000, READ_AND_WRITE = 3, FIXED_AND_EMPTY = 0x4032,
+	PR_GET_NAME = 16, SHM_REMAP = 040000, READ_AND_WRITE = 3, FIXED_AND_EMPTY = 0x4032, RLIMIT_AS = 9, ENOMEM = 12,
 };
 
 typedef void listener(int kind, const char *name, const char *site, u64 token, u64 bytes);
@@ -24,6 +28,7 @@ typedef void listener(int kind, const char *name, const char *site, u64 token, u
 /* jtrace.h's */
 struct phase_record { const char *name, *name_at_fork; char copy[136]; listener *listener; };
 
+extern IMPORT int *__errno_location(void);
 extern IMPORT int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
 
 /* Once mapped, an address stays so: another thread may be about to write there. */
@@ -38,7 +43,7 @@ static int is_heard(int slot)
 	return is_in_use[slot] && rings[slot]->secret;
 }
 
-/* The vDSO's clock needs no system call, so it can be read before a filter has been looked for. */
+/* The vDSO's clock needs no system call, so it can be read before a filter has been looked for. Strict mode forbids it. */
 static u64 monotonic_ns(void)
 {
 	long time[2];
@@ -137,35 +142,50 @@ static void tell(enum kind kind, const char *name, const struct process_status *
 			append(rings[i], kind, name, 0, status->rss_bytes, status->peak_bytes);
 }
 
-static int tell_of_phase(enum kind kind, const char *name)
+int allows_markers(const struct seccomp_filter *filter)
 {
-	static u64 status_read_ns;
-	struct process_status status = {};
+	static const u32 calls[] = { GETRUSAGE, CLOCK_GETTIME, GETPID, GETTID, GETPPID, FUTEX };
 
-	if (monotonic_ns() - status_read_ns > STATUS_GAP_NS) {
-		if (!check_status(&status))
+	for (u64 i = 0; i < sizeof(calls) / sizeof(*calls); i++)
+		if (!filter_allows(filter, calls[i]))
 			return 0;
-		status_read_ns = monotonic_ns();
-	}
-	tell(kind, name, &status);
 	return 1;
+}
+
+/* A phase reads it for the memory figures. It also shows a filter that was installed without libc. */
+static int is_status_due(int is_phase)
+{
+	static u64 read_ns, phases, markers_in_preparation;
+	int is_due = is_preparing_sandbox() && markers_in_preparation++ < CAREFUL_MARKERS;
+
+	if (is_phase && (phases++ < CAREFUL_MARKERS || monotonic_ns() - read_ns > STATUS_GAP_NS)) {
+		read_ns = monotonic_ns();
+		return 1;
+	}
+	return is_due;
 }
 
 static void on_marker(int kind, const char *name, const char *site, u64 token, u64 bytes)
 {
-	int is_told = begin_calls();
+	int is_phase = kind == PHASE || kind == PHASE_RESET;
+	struct process_status status = {};
 
-	if (is_told) {
-		if (kind == PHASE || kind == PHASE_RESET)
-			is_told = tell_of_phase(kind, name);
-		else
-			for (int i = 0; i < MAX_RINGS; i++)
-				if (is_heard(i))
-					append(rings[i], kind, name, site, token, bytes);
+	if (begin_calls()) {
+		if (is_status_due(is_phase))
+			check_status(&status);
 		end_calls();
 	}
-	if (!is_told)
+	if (!begin_marker_calls()) {
 		count_unheard(SANDBOXED_MARKERS, 1);
+		return;
+	}
+	if (is_phase)
+		tell(kind, name, &status);
+	else
+		for (int i = 0; i < MAX_RINGS; i++)
+			if (is_heard(i))
+				append(rings[i], kind, name, site, token, bytes);
+	end_calls();
 }
 
 void tell_of_process(enum kind kind)
@@ -182,7 +202,7 @@ void tell_of_process(enum kind kind)
 
 void count_unheard(enum unheard cause, long amount)
 {
-	for (int i = 0; i < MAX_RINGS; i++)
+	for (int i = 0; i < MAX_RINGS && cause != HEARD; i++)
 		if (is_heard(i))
 			ADD(rings[i]->unheard[cause], amount);
 }
@@ -233,16 +253,23 @@ static u64 inode_of(const char *path)
 	return call(FSTATAT, AT_FDCWD, (long)path, (long)&status, 0, 0) ? 0 : status.inode;
 }
 
-int can_child_join(void)
+static int has_address_space(void)
+{
+	u64 limits[2];
+
+	return call(PRLIMIT, 0, RLIMIT_AS, 0, (long)limits, 0) || limits[0] >= LEAST_ADDRESS_SPACE;
+}
+
+enum unheard obstacle_to_joining(void)
 {
 	if (!is_listening())
-		return 1;
+		return HEARD;
 	u64 ipc_namespace = inode_of("/proc/thread-self/ns/ipc"), uid = call(GETEUID, 0, 0, 0, 0, 0);
 
 	for (int i = 0; i < MAX_RINGS; i++)
 		if (is_heard(i) && (ipc_namespace != rings[i]->ipc_namespace || (uid && uid != rings[i]->owner_uid)))
-			return 0;
-	return 1;
+			return UNREACHED_PROGRAMS;
+	return has_address_space() ? HEARD : SHORT_OF_MEMORY;
 }
 
 /* The PIDs of another namespace would be taken for those of other processes. */
@@ -264,12 +291,27 @@ static void after_fork(void)
 {
 	struct process_status status;
 
-	if (!is_listening() || !check_status(&status))
+	if (!is_listening())
 		return;
-	for (int i = 0; i < MAX_RINGS; i++)
-		if (is_in_use[i] && (!rings[i]->secret || is_stranger(rings[i])))
+	int is_unfiltered = check_status(&status);
+
+	if (!begin_marker_calls())
+		return;
+	/* A process has no parent in its own PID namespace if it is the first there. */
+	int is_new_namespace = !call(GETPPID, 0, 0, 0, 0, 0);
+
+	end_calls();
+	for (int i = 0; i < MAX_RINGS; i++) {
+		if (is_heard(i) && is_new_namespace)
+			COUNT(rings[i]->strangers);
+		else if (is_heard(i) || !is_in_use[i])
+			continue;
+		is_in_use[i] = 0;
+		if (is_unfiltered)
 			leave(i);
-	clock_offset_ns = read_clock_offset_ns();
+	}
+	if (is_unfiltered)
+		clock_offset_ns = read_clock_offset_ns();
 	tell_of_process(FORKED);
 }
 
@@ -317,7 +359,7 @@ int find_channel(char **environment)
 		u64 id = take_number(&value), secret = take_number(&value), filters = take_number(&value);
 
 		trust_filters(filters);
-		if (secret && status.seccomp_filters <= filters)
+		if (secret && status.seccomp_filters <= filters && has_address_space())
 			join(id, secret);
 	}
 	tell_of_process(EXECUTED);
@@ -329,6 +371,28 @@ __attribute__((destructor)) static void at_exit(void)
 {
 	if (!is_preparing_sandbox())
 		tell_of_process(EXITING);
+}
+
+/*
+ * The rings count against the limit on locked memory. Where that fails the program, they make way, which
+ * is safe only while no other thread could be writing there.
+ */
+EXPORT int mlockall(int flags)
+{
+	struct process_status status;
+
+	if (!NEXT(mlockall)(flags))
+		return 0;
+	if (!is_listening() || *__errno_location() != ENOMEM || !check_status(&status) || status.threads != 1)
+		return -1;
+	count_unheard(SHORT_OF_MEMORY, 1);
+	for (int i = 0; i < MAX_RINGS; i++) {
+		is_in_use[i] = 0;
+		if (rings[i])
+			call(MUNMAP, (long)rings[i], sizeof(struct ring), 0, 0, 0);
+		rings[i] = 0;
+	}
+	return NEXT(mlockall)(flags);
 }
 
 /* For a session, which begins in a program that is running. The caller serialises these two. */

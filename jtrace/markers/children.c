@@ -28,7 +28,7 @@ enum change { KEEP, LEND, WITHHOLD };
 
 struct plan {
 	enum change change;
-	int is_unheard; /* by a tracer that has no BPF */
+	enum unheard unheard; /* why a tracer that has no BPF will not hear the program, or HEARD */
 	int has_one_thread;
 };
 
@@ -62,21 +62,23 @@ static enum reception reception_of(const struct launch *launch)
 /* In a sandbox, or without /proc, nothing can be looked up, and the library would be idle in the child too. */
 static struct plan plan_for(const struct launch *launch, char **environment)
 {
-	struct plan plan = { WITHHOLD };
+	struct plan plan = { WITHHOLD, lists_libraries(environment) ? HEARD : SANDBOXED_LOADS };
 	struct process_status status;
 
 	if (lists_libraries(environment) || !begin_calls())
 		return plan;
-	if (check_status(&status) && status.threads) {
+	if (check_status(&status))
+		plan.unheard = UNREACHED_PROGRAMS;
+	if (may_make_calls() && status.threads) {
 		enum reception reception = reception_of(launch);
 
 		if (reception != REFUSES && can_load_library(library()))
 			plan.change = reception == LOADS && lacks_variables(environment, library()) ? LEND : KEEP;
-		plan.is_unheard = reception != NEEDS_NOTHING &&
-				  (reception != LOADS || plan.change == WITHHOLD || !can_child_join());
+		if (reception == NEEDS_NOTHING)
+			plan.unheard = HEARD;
+		else if (reception == LOADS && plan.change != WITHHOLD)
+			plan.unheard = obstacle_to_joining();
 		plan.has_one_thread = status.threads == 1;
-	} else {
-		plan.is_unheard = may_make_calls();
 	}
 	end_calls();
 	return plan;
@@ -112,7 +114,7 @@ static int start_program(struct launch *launch, char **given)
 	struct plan plan = plan_for(launch, environment);
 	int result = 0;
 
-	count_unheard(UNREACHED_PROGRAMS, plan.is_unheard); /* now, as an exec does not return */
+	count_unheard(plan.unheard, 1); /* now, as an exec does not return */
 	if (plan.change == WITHHOLD) {
 		result = run_without_library(environment, library(), pass_on, launch);
 	} else if (plan.change == LEND) {
@@ -123,7 +125,7 @@ static int start_program(struct launch *launch, char **given)
 		result = pass_on(given, launch);
 	}
 	if (result)
-		count_unheard(UNREACHED_PROGRAMS, -plan.is_unheard);
+		count_unheard(plan.unheard, -1);
 	return result;
 }
 
@@ -244,7 +246,7 @@ static void start_shell(struct shell_command *command)
 	/* Another thread might read or change the environment while a different one stands in. */
 	int can_lend = plan.change == LEND && plan.has_one_thread;
 
-	count_unheard(UNREACHED_PROGRAMS, plan.is_unheard || (plan.change == LEND && !can_lend));
+	count_unheard(plan.change == LEND && !can_lend ? UNREACHED_PROGRAMS : plan.unheard, 1);
 	if (plan.change == WITHHOLD)
 		remove_library_in_place(environment, library());
 	if (can_lend)

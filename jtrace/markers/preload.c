@@ -112,6 +112,18 @@ static void show_to_tracers(const struct link_map *object, int file)
 		connect_markers(object, file);
 }
 
+static int show_new_object(const struct link_map *object)
+{
+	if (!begin_calls())
+		return 0;
+	int is_safe = is_surely_unfiltered();
+
+	if (is_safe)
+		visit_object(object, show_to_tracers);
+	end_calls();
+	return is_safe;
+}
+
 static void start(char **environment)
 {
 	if (!&_r_debug || !environment || last_at_start)
@@ -164,13 +176,8 @@ EXPORT void __gmon_start__(void)
 		}
 		past_start |= object == last_at_start;
 	}
-	if (is_new && begin_calls()) {
-		if (is_surely_unfiltered())
-			visit_object(nearest, show_to_tracers);
-		else
-			count_unheard(UNREACHED_PROGRAMS, may_make_calls());
-		end_calls();
-	}
+	if (is_new && !show_new_object(nearest))
+		count_unheard(may_make_calls() ? UNREACHED_PROGRAMS : SANDBOXED_LOADS, 1);
 }
 
 EXPORT const char *__asan_default_options(void)

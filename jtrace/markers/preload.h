@@ -10,6 +10,9 @@
 
 enum { SHF_WRITE = 1, SHF_ALLOC = 2 };
 
+struct filter_step { u16 code; u8 if_true, if_false; u32 operand; };
+struct seccomp_filter { u16 count; const struct filter_step *steps; };
+
 typedef int section_test(int file, const struct elf_header *header, const struct elf_section *section);
 
 /* The address of the first section that passes, plus one, so that 0 is none. */
@@ -26,9 +29,11 @@ void hold_for(const struct link_map *object, int file);
 int is_listening(void);
 void connect_markers(const struct link_map *object, int file);
 void tell_of_process(enum kind kind);
-/* Whether a program that is executed now could open every ring that this process is in. */
-int can_child_join(void);
-/* It makes no call. */
+/* Why a program that is executed now could not join every ring that this process is in, or HEARD. */
+enum unheard obstacle_to_joining(void);
+/* Whether the filter allows every call that a marker makes. */
+int allows_markers(const struct seccomp_filter *filter);
+/* It makes no call, and ignores HEARD. */
 void count_unheard(enum unheard cause, long amount);
 
 /* symbols.c */
@@ -83,8 +88,14 @@ int check_status(struct process_status *status);
 /* Between these two, another thread's filter for all threads waits. If the first is false, make no call and skip the second. */
 int begin_calls(void);
 void end_calls(void);
+/* As begin_calls, for the calls of a marker alone, which a filter may be known to allow. */
+int begin_marker_calls(void);
 /* Whether the process has taken the step that precedes a filter. */
 int is_preparing_sandbox(void);
+
+/* filters.c */
+
+int filter_allows(const struct seccomp_filter *filter, u32 number);
 
 /* programs.c */
 

@@ -7,6 +7,7 @@
 
 /* For the other threads to finish their calls. It outlasts a hold. */
 #define WAIT_LIMIT_MS 5000
+#define SPINS_PER_MS 1000000
 #define RTLD_NEXT ((void *)-1)
 
 enum { PR_SET_SECCOMP = 22, PR_SET_NO_NEW_PRIVS = 38, MODE_STRICT = 1, MODE_FILTER = 2 };
@@ -15,8 +16,8 @@ enum { SET_MODE_STRICT, SET_MODE_FILTER, FOR_ALL_THREADS = 1 };
 extern IMPORT int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
 
 static u64 trusted_filters;
-/* Those that no tracer has, with any that is being installed. */
-static long own_filters;
+/* Those that no tracer has, with any that is being installed; and those of them that may forbid a marker's calls. */
+static long own_filters, strict_filters;
 static long threads_in_calls;
 static int has_given_up_privileges;
 
@@ -47,6 +48,7 @@ void trust_present_filters(void)
 	if (read_status(&status)) {
 		trust_filters(status.seccomp_filters);
 		STORE(own_filters, 0);
+		STORE(strict_filters, 0);
 	}
 }
 
@@ -60,15 +62,25 @@ int is_preparing_sandbox(void)
 	return has_given_up_privileges;
 }
 
-int begin_calls(void)
+static int begin_calls_unless(long *filters)
 {
-	if (!may_make_calls())
+	if (LOAD(*filters))
 		return 0;
 	COUNT(threads_in_calls);
-	if (may_make_calls())
+	if (!LOAD(*filters))
 		return 1;
 	end_calls();
 	return 0;
+}
+
+int begin_calls(void)
+{
+	return begin_calls_unless(&own_filters);
+}
+
+int begin_marker_calls(void)
+{
+	return begin_calls_unless(&strict_filters);
 }
 
 void end_calls(void)
@@ -81,7 +93,7 @@ int check_status(struct process_status *status)
 	*status = (struct process_status){};
 	if (may_make_calls() && read_status(status) && status->seccomp_filters > trusted_filters) {
 		COUNT(own_filters);
-		count_unheard(SANDBOXES, 1);
+		COUNT(strict_filters);
 	}
 	return may_make_calls();
 }
@@ -101,23 +113,35 @@ static int installs_filter(long number, long a, long b, long c)
 	return number == SECCOMP && (((int)a == SET_MODE_STRICT && !(int)b && !c) || ((int)a == SET_MODE_FILTER && c));
 }
 
-static void before_filter(int is_for_all_threads)
+static void wait_for_other_threads(int may_sleep)
 {
 	long millisecond[2] = { 0, 1000000 };
 
-	tell_of_process(SANDBOXING);
-	int is_first = !COUNT(own_filters);
-
-	for (int i = 0; is_for_all_threads && LOAD(threads_in_calls) > 0 && is_first && i < WAIT_LIMIT_MS; i++)
-		call(NANOSLEEP, (long)millisecond, 0, 0, 0, 0);
+	for (int i = 0; i < WAIT_LIMIT_MS && LOAD(threads_in_calls) > 0; i++)
+		if (may_sleep)
+			call(NANOSLEEP, (long)millisecond, 0, 0, 0, 0);
+		else
+			for (int spins = 0; spins < SPINS_PER_MS && LOAD(threads_in_calls) > 0; spins++)
+				;
 }
 
-static long after_filter(long result)
+static void before_filter(int is_for_all_threads)
+{
+	tell_of_process(SANDBOXING);
+	COUNT(strict_filters);
+	int is_first = !COUNT(own_filters);
+
+	if (is_for_all_threads)
+		wait_for_other_threads(is_first);
+}
+
+/* The filter is null for strict mode. It is read only now that the kernel has found it sound. */
+static long after_filter(long result, const struct seccomp_filter *filter)
 {
 	if (result < 0)
 		ADD(own_filters, -1);
-	else
-		count_unheard(SANDBOXES, 1);
+	if (result < 0 || (filter && allows_markers(filter)))
+		ADD(strict_filters, -1);
 	return result;
 }
 
@@ -145,7 +169,7 @@ EXPORT int prctl(long option, long a, long b, long c, long d)
 	if (!installs_filter(PRCTL, option, a, b))
 		return next(option, a, b, c, d);
 	before_filter(0);
-	return after_filter(next(option, a, b, c, d));
+	return after_filter(next(option, a, b, c, d), a == MODE_FILTER ? (void *)b : 0);
 }
 
 EXPORT long syscall(long number, long a, long b, long c, long d, long e, long f)
@@ -156,7 +180,7 @@ EXPORT long syscall(long number, long a, long b, long c, long d, long e, long f)
 	if (!installs_filter(number, a, b, c))
 		__attribute__((musttail)) return next(number, a, b, c, d, e, f);
 	before_filter(number == SECCOMP && b & FOR_ALL_THREADS);
-	return after_filter(next(number, a, b, c, d, e, f));
+	return after_filter(next(number, a, b, c, d, e, f), number == PRCTL && b == MODE_STRICT ? 0 : (void *)c);
 }
 
 /* The exported names may lead to a sanitizer's wrappers. */

@@ -69,10 +69,11 @@ class Kind(IntEnum):
 class Unheard(IntEnum):
     """What the ring counts because it cannot be told, as in markers/kinds.h."""
 
-    SANDBOXES = 0
+    SANDBOXED_LOADS = 0
     SANDBOXED_MARKERS = 1
     UNREACHED_PROGRAMS = 2
     FOREIGN_MARKER_FILES = 3
+    SHORT_OF_MEMORY = 4
 
 
 class Event(NamedTuple):

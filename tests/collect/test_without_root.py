@@ -317,3 +317,22 @@ def test_taskstats_name_brief_processes(plain_actor):
             report = tracer.report(signal.SIGINT)
     brief = [process["cpu_s"] for process in report["processes"] if process["name"] == "brief"]
     assert brief == pytest.approx([0.0035] * 30, abs=0.0015)
+
+
+class TestAProcessWhoseMainThreadHasEnded:
+    def test_has_phases_and_memory_under_run(self, build, include_flag):
+        report = trace(build("headless", include_flag), options=["--backend", "perf"])
+        work = by_name(report["phases"])["work"]
+        assert work["cpu_s"] >= 0.3
+        assert 40 << 20 < work["peak_rss_bytes"] < 50 << 20
+
+    def test_has_time_and_memory_under_attach(self, build, include_flag):
+        with started(build("headless", include_flag)) as target:
+            target.stdout.readline()
+            with attached("--pid", target.pid, "--backend", "perf") as tracer:
+                release(target)
+                target.stdout.readline()
+                report = tracer.report(signal.SIGINT)
+        (process,) = report["processes"]
+        assert process["cpu_s"] >= 0.3
+        assert 40 << 20 < process["peak_rss_bytes"] < 50 << 20

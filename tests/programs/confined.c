@@ -28,6 +28,16 @@ static struct sock_filter steps[] = {
 	BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
 };
 static struct sock_fprog filter = { sizeof(steps) / sizeof(*steps), steps };
+/* It kills only for socket, and for one other call if that has the first argument 0. */
+static struct sock_filter lenient_steps[] = {
+	BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+	BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_socket, 3, 0),
+	BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_ptrace, 0, 3),
+	BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 16),
+	BPF_JUMP(BPF_JMP | BPF_JEQ, 0, 0, 1),
+	BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+	BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+};
 static volatile long zones;
 
 static long install_without_libc(void)
@@ -56,6 +66,12 @@ static long install(const char *way)
 {
 	pthread_t thread;
 
+	if (!strcmp(way, "picky"))
+		lenient_steps[2].k = SYS_getrusage;
+	if (!strcmp(way, "lenient") || !strcmp(way, "picky")) {
+		filter = (struct sock_fprog){ sizeof(lenient_steps) / sizeof(*lenient_steps), lenient_steps };
+		way = "prctl";
+	}
 	if (!strcmp(way, "prctl"))
 		return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
 	if (!strcmp(way, "syscall"))
@@ -91,10 +107,10 @@ int main(int argc, char **argv)
 	}
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || install(argv[1]))
 		return 1;
-	JTRACE_PHASE("inside");
 	{
 		JTRACE_ZONE("zone");
 	}
+	JTRACE_PHASE("inside");
 	for (long seen = zones; seen && zones < seen + 1000;)
 		;
 	if (!fork())

@@ -189,6 +189,18 @@ class TestWithoutBpfANoteTellsOf:
         assert has_note(report, "unless they come from jtrace.h")
 
 
+class TestWithoutBpfALimitOnMemory:
+    def test_leaves_the_program_its_address_space(self):
+        script = "ulimit -v 60000; dd if=/dev/zero of=/dev/null bs=40M count=1"
+        assert has_note(trace("sh", "-ec", script, options=WITHOUT_BPF), "ulimit -v")
+
+    def test_lets_the_program_lock_all_that_it_has(self, tmp_path, as_nobody):
+        source = "#include <sys/mman.h>\nint main(void) { return mlockall(MCL_CURRENT); }"
+        command = "gcc", "-xc", "-", "-o", tmp_path / "locker"
+        subprocess.run(command, input=source, text=True, check=True)
+        assert has_note(trace("sh", "-ec", f"ulimit -l 8192; {tmp_path}/locker"), "ulimit -l")
+
+
 class TestTheSharedCopy:
     @pytest.fixture
     def copy(self, public_folder, monkeypatch, request):

@@ -59,6 +59,17 @@ def test_a_filter_that_the_kernel_refuses_costs_no_marker(confined):
     assert not has_note(report, "seccomp filter")
 
 
+def test_markers_are_heard_under_a_filter_that_allows_their_calls(confined):
+    report = trace(confined, "lenient", options=WITHOUT_BPF)
+    assert phases(report) == ["before", "inside"]
+    assert [zone["path"] for zone in report["zones"]] == [["zone"]]
+    assert not has_note(report, "seccomp filter")
+
+
+def test_a_filter_that_tests_a_markers_arguments_is_not_trusted(confined):
+    assert phases(trace(confined, "picky", options=WITHOUT_BPF)) == ["before"]
+
+
 def test_a_filter_that_is_installed_through_ctypes():
     report = trace(*python(FILTER_FROM_PYTHON + "work()"), options=WITHOUT_BPF)
     assert [zone["path"] for zone in report["zones"]] == [["before"]]

@@ -162,10 +162,7 @@ class Bookkeeper:
             else:
                 self.zones.read_thread(process, number, used, time_ns)
         self.population.note_parent(process, stat.parent_pid)
-        if self._channel and found.seccomp_filters > self._channel.seccomp_filters:
-            self._note(SANDBOX_NOTE)
-        if self._channel and not self._is_launched and self._is_later_program(process, stat):
-            self._note(SESSION_CHILDREN_NOTE)
+        self._note_if_unheard(process, found)
         is_jtrace = is_launcher and not stat.has_executed
         memory = (0, 0) if is_jtrace else (stat.rss_bytes, found.peak_rss_bytes)
         process.book(time_ns, found.own, *memory)
@@ -174,8 +171,14 @@ class Bookkeeper:
             process.is_final = True
             self._end(process, time_ns)
 
-    def _is_later_program(self, process: Followed, stat: task_usage.Stat) -> bool:
-        return stat.has_executed and process is not self.population.root
+    def _note_if_unheard(self, process: Followed, found: Poll) -> None:
+        """A program that the preloaded library is not at work in cannot say so itself."""
+        if not self._channel or not found.stat.has_executed or process.has_joined:
+            return
+        if found.seccomp_filters > self._channel.seccomp_filters:
+            self._note(SANDBOX_NOTE)
+        elif not self._is_launched and process is not self.population.root:
+            self._note(SESSION_CHILDREN_NOTE)
 
     def _book_the_exit(self, command: Followed, found: Poll) -> bool:
         if not (final := task_usage.final_usage(command.pid or 0)):
@@ -237,6 +240,7 @@ class Bookkeeper:
         elif kind == Kind.FORKED:
             process.has_forked = True
             self.zones.may_have_missed_begins.add(process)
+        process.has_joined = True
         process.is_final |= kind == Kind.EXITING
         process.book(time_ns, event.usage, event.token, event.size_bytes)
         if len(event.detail) == REAPED_USAGE.size:

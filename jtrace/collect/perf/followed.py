@@ -56,6 +56,8 @@ class Followed:
         self.threads = 1
         self.has_forked = False
         """Whether it has said so. A second time, the PID is another process's."""
+        self.has_joined = False
+        """Whether the preloaded library has spoken for it."""
         self.has_exited = self.is_final = False
         """Whether it is over, and whether it was read as it ended."""
         self.clock_ns = -1

@@ -6,8 +6,16 @@ from jtrace.target.channel import Channel, Unheard
 
 _REMEDY = "Run jtrace under sudo to see them."
 SANDBOX_NOTE = (
-    "Without BPF, markers are not seen in a process that has a seccomp filter which jtrace does "
-    f"not have, and there was one. {_REMEDY}"
+    "Without BPF, markers are not seen in code that is loaded under a seccomp filter which jtrace "
+    f"does not have, and some was. {_REMEDY}"
+)
+_SANDBOXED_MARKERS_NOTE = (
+    "Without BPF, some markers were not seen, as their program's seccomp filter might have killed "
+    f"it for reading their clocks. {_REMEDY}"
+)
+_MEMORY_NOTE = (
+    "Without BPF, markers are not seen in a program whose `ulimit -v` or `ulimit -l` leaves no "
+    f"room for jtrace's shared memory, and one ran. {_REMEDY}"
 )
 UNREACHED_NOTE = (
     "Without BPF, markers are not seen in a program that cannot load jtrace's library, and one "
@@ -25,7 +33,9 @@ _FOREIGN_NOTE = (
 _STRANGERS_NOTE = f"Without BPF, markers in another PID namespace are not seen. {_REMEDY}"
 
 _NOTES = {
-    Unheard.SANDBOXES: SANDBOX_NOTE,
+    Unheard.SANDBOXED_LOADS: SANDBOX_NOTE,
+    Unheard.SANDBOXED_MARKERS: _SANDBOXED_MARKERS_NOTE,
+    Unheard.SHORT_OF_MEMORY: _MEMORY_NOTE,
     Unheard.UNREACHED_PROGRAMS: UNREACHED_NOTE,
     Unheard.FOREIGN_MARKER_FILES: _FOREIGN_NOTE,
 }
