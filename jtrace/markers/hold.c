@@ -11,11 +11,10 @@
  * comes a star, for every file to be held, or a dash; and the tracer's number of seccomp filters.
  */
 #define PART_CHARS 32
-#define MAX_NOTE_BYTES (4 << 20)
 #define NO_FILE (-1)
 
 enum {
-	EINTR = 4, POLLIN = 1, SHT_NOTE = 7,
+	EINTR = 4, POLLIN = 1,
 	AF_UNIX = 1, SOCK_DGRAM = 2, SOL_SOCKET = 1, SCM_RIGHTS = 1, SO_SNDTIMEO = 21, MSG_NOSIGNAL = 0x4000,
 };
 
@@ -41,25 +40,6 @@ int find_holding_tracer(char **environment)
 	trust_filters(take_number(&value));
 	tracer.family = AF_UNIX;
 	return 1;
-}
-
-static int names_provider(int file, const struct elf_header *header, const struct elf_section *notes)
-{
-	static const char provider[] = "jtrace";
-	char chunk[2048];
-
-	if (notes->type != SHT_NOTE || notes->flags & SHF_ALLOC)
-		return 0;
-	for (u64 at = 0; at < notes->size && at < MAX_NOTE_BYTES; at += sizeof(chunk) - sizeof(provider)) {
-		u64 left = notes->size - at;
-		long size = call(PREAD, file, (long)chunk, left < sizeof(chunk) ? left : sizeof(chunk),
-				 notes->offset + at, 0);
-
-		for (long i = 0; i + (long)sizeof(provider) <= size; i++)
-			if (starts_with(chunk + i, provider, sizeof(provider)))
-				return 1;
-	}
-	return 0;
 }
 
 static int send_to_tracer(int file, int release)
@@ -109,16 +89,11 @@ static void hold_child(void)
 		wait_for_probes(NO_FILE);
 }
 
-int has_markers(int file)
-{
-	return find_section(file, names_provider) != 0;
-}
-
 void hold_for(const struct link_map *object, int file)
 {
 	static int watches_forks;
 
-	if (!may_make_calls() || !(holds_every_file || has_markers(file)))
+	if (!may_make_calls() || !(holds_every_file || has_marker_notes(file)))
 		return;
 	if (__register_atfork && !watches_forks++)
 		__register_atfork(0, 0, hold_child, 0);

@@ -14,9 +14,12 @@
 #define MAX_STRAYS 256
 #define FIRE(probe, kind, value)                                                                  \
 	do {                                                                                      \
+		jtrace_pass_gate_();                                                              \
 		asm volatile(JTRACE_PROBE_(probe, "0", JTRACE_ONE_) : : "r"(value) : "memory"); \
 		jtrace_tell_(kind, NULL, NULL, value, 0);                                         \
 	} while (0)
+/* A new child's semaphores mean nothing until it has its probes. */
+#define IS_RAISED(semaphore) (jtrace_pass_gate_(), semaphore)
 #define IS_HEARD(state) ((state)->has_listeners || jtrace_current_phase_.listener)
 
 /*
@@ -219,7 +222,7 @@ static int begin_traced(struct zone *zone)
 static int open_zone(struct zone *zone)
 {
 	zone->is_open = 1;
-	return !(zone_semaphore || IS_HEARD(zone->state)) || begin_traced(zone);
+	return !(IS_RAISED(zone_semaphore) || IS_HEARD(zone->state)) || begin_traced(zone);
 }
 
 static int close_zone(struct zone *zone, enum ending ending)
@@ -385,6 +388,7 @@ static PyObject *mark_phase(PyObject *module, PyObject *name)
 	if (text) {
 		jtrace_phase_(text, 0);
 	} else {
+		jtrace_pass_gate_();
 		jtrace_current_phase_.name = NULL;
 		asm volatile(JTRACE_PROBE_("phase_reset", "phase_semaphore", "") : : : "memory");
 		jtrace_tell_(PHASE_RESET, NULL, NULL, 0, 0);
@@ -456,14 +460,20 @@ static PyObject *is_traced(PyObject *module, PyObject *nothing)
 {
 	struct state *state = PyModule_GetState(module);
 
-	return PyBool_FromLong(zone_semaphore || IS_HEARD(state));
+	return PyBool_FromLong(IS_RAISED(zone_semaphore) || IS_HEARD(state));
 }
 
 static PyObject *are_phases_traced(PyObject *module, PyObject *nothing)
 {
 	struct state *state = PyModule_GetState(module);
 
-	return PyBool_FromLong(phase_semaphore || IS_HEARD(state));
+	return PyBool_FromLong(IS_RAISED(phase_semaphore) || IS_HEARD(state));
+}
+
+static PyObject *before_fork(PyObject *module, PyObject *nothing)
+{
+	jtrace_before_fork_();
+	return none_if(1);
 }
 
 static PyObject *after_fork(PyObject *module, PyObject *nothing)
@@ -509,6 +519,7 @@ static PyMethodDef functions[] = {
 	{ "set_listening", set_listening, METH_O },
 	{ "is_traced", is_traced, METH_NOARGS },
 	{ "are_phases_traced", are_phases_traced, METH_NOARGS },
+	{ "before_fork", before_fork, METH_NOARGS },
 	{ "after_fork", after_fork, METH_NOARGS },
 	{ "timestamp_counter", timestamp_counter, METH_NOARGS },
 	{},

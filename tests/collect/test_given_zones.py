@@ -74,13 +74,23 @@ def test_a_function_in_a_library_loaded_later(plain_actor, library, tmp_path, na
     assert zone_figures(report, "cpu_s") == {"work": near(0.05)}
 
 
-def test_attach_follows_a_function_into_forked_children(plain_actor):
+def test_run_follows_a_function_into_forked_children_from_their_first_call(plain_actor):
+    command = script(plain_actor, "repeat 20 [ fork [ touch 1 fork [ touch 1 ] join ] ] join")
+    report = trace(*command, options=["--zone-func", "touch_memory"])
+    assert by_path(report)["touch_memory"]["count"] == 40
+    assert not has_note(report, "may be missing")
+
+
+def test_attach_follows_a_function_into_forked_children_and_says_that_it_is_late(plain_actor):
+    text = "await repeat 5 [ fork [ sleep 0.5 touch 1 ] ] join"
     with (
-        started(*script(plain_actor, "await repeat 5 [ fork [ touch 1 ] ] join")) as target,
+        started(*script(plain_actor, text)) as target,
         attached("--pid", target.pid, "--zone-func", "touch_memory") as tracer,
     ):
         release(target)
-        assert by_path(tracer.report())["touch_memory"]["count"] == 5
+        report = tracer.report()
+    assert by_path(report)["touch_memory"]["count"] == 5
+    assert has_note(report, "may be missing")
 
 
 def test_what_is_never_found_gets_a_note(program):

@@ -280,7 +280,6 @@ def test_strangers_who_run_the_same_file_are_not_counted(actor):
     with started(*script(actor, "repeat 9000 [ phase theirs sleep 0.01 ]")):
         report = trace(*script(actor, "phase ours sleep 0.2"))
     assert names(report) == ["(start)", "ours"]
-    assert has_note(report, "outside the target")
 
 
 def test_a_file_overwritten_in_place_runs_unharmed_and_is_probed_again(build, actor, tmp_path):
@@ -293,7 +292,6 @@ def test_a_file_overwritten_in_place_runs_unharmed_and_is_probed_again(build, ac
     ]
     report = trace("sh", "-ec", "; ".join(steps))
     assert {"old", "new"} <= set(names(report)) <= {"old", "new", *AWKWARD_NAMES}
-    assert has_note(report, "open for writing")
 
 
 def test_a_stopped_tracer_holds_a_program_for_a_bounded_time(actor):

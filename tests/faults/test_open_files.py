@@ -46,9 +46,28 @@ def test_one_line_or_a_right_report(zoned_actor, tmp_path, files):
     assert report["cgroups"][0]["path"].startswith("/")
 
 
-def test_files_with_markers_leave_room_for_all_else(actor, tmp_path):
+def test_programs_that_have_ended_give_their_descriptors_back(actor, tmp_path):
     copies = [shutil.copy(actor, tmp_path / f"app-{number}") for number in range(40)]
     command = "sh", "-ec", 'for app; do "$app" phase marked; done', "sh", *copies
-    report = trace(*command, preexec_fn=limited_to(128))
-    assert 0 < by_name(report["phases"])["marked"]["count"] < 40
+    assert by_name(trace(*command, preexec_fn=limited_to(160))["phases"])["marked"]["count"] == 40
+
+
+CROWD = "repeat 60 [ fork [ phase marked sleep 1.5 ] ] join"
+
+
+def test_processes_with_markers_leave_room_for_all_else(actor):
+    report = trace(*script(actor, CROWD), preexec_fn=limited_to(160))
+    assert 0 < by_name(report["phases"])["marked"]["count"] < 60
     assert has_note(report, "ulimit -n")
+
+
+def test_a_low_soft_limit_costs_no_marker_and_stays_the_commands(actor, tmp_path):
+    def lower():
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (160, hard_limit))
+
+    command = "sh", "-c", f'ulimit -n >>{tmp_path}/limits; exec "$@"', "sh", *script(actor, CROWD)
+    options = "--repeat", "2", "--warmup", "0"
+    result = jtrace("run", *options, "--", *command, preexec_fn=lower)
+    assert (result.returncode, "ulimit" in result.stderr.partition("note")[2]) == (0, False)
+    assert (tmp_path / "limits").read_text().split() == ["160", "160"]
