@@ -29,6 +29,11 @@ def _is_in_background(terminal_fd: int) -> bool:
         return False
 
 
+def _set_job_control(disposition: signal.Handlers) -> None:
+    for number in (signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(number, disposition)
+
+
 class TerminalDriver(LinuxDriver):
     """A driver that never waits for the terminal, and ends the app when that closes.
 
@@ -73,14 +78,30 @@ class TerminalDriver(LinuxDriver):
         if self._is_wanted and not self._is_shown and not _is_in_background(self.fileno):
             self._is_shown = True
             super().start_application_mode()  # type: ignore[no-untyped-call]
+            # After SIGSTOP the shell has the terminal. These would then stop the view as it ends.
+            _set_job_control(signal.SIG_IGN)
             self._app.refresh(layout=True)
+
+    def _hide(self) -> None:
+        if self._is_shown:
+            super().stop_application_mode()
+            self.close()
+            self._is_shown = False
+            _set_job_control(signal.SIG_DFL)
+
+    def _suspend(self) -> None:
+        self._hide()
+        signal.raise_signal(signal.SIGSTOP)
+
+    def _resume(self) -> None:
+        """A shell may have reset the terminal meanwhile, or there may have been no stop at all."""
+        self._hide()
+        self._show()
 
     def start_application_mode(self) -> None:
         self._is_wanted = True
-        # In place of Textual's handlers, which take every SIGCONT for the end of a stop. But one
-        # also follows SIGTERM and SIGHUP.
-        signal.signal(signal.SIGCONT, signal.SIG_DFL)
         self._loop.add_signal_handler(signal.SIGTSTP, self._suspend)
+        self._loop.add_signal_handler(signal.SIGCONT, self._resume)
         if _is_in_background(self.fileno):
             signal.raise_signal(signal.SIGTTOU)  # the way to ask a shell, or sudo, for the terminal
         self._check()
@@ -89,15 +110,9 @@ class TerminalDriver(LinuxDriver):
         self._is_wanted = False
         self._hide()
 
-    def _hide(self) -> None:
+    def disable_input(self) -> None:
         if self._is_shown:
-            super().stop_application_mode()
-            self._is_shown = False
-
-    def _suspend(self) -> None:
-        self._hide()
-        self.close()
-        signal.raise_signal(signal.SIGSTOP)
+            super().disable_input()
 
     def run_input_thread(self) -> None:
         while not self.exit_event.is_set():
@@ -105,5 +120,5 @@ class TerminalDriver(LinuxDriver):
                 super().run_input_thread()
             except UnicodeDecodeError:
                 continue  # line noise, or a key in another encoding
-            except OSError:  # `_check` sees that it has closed
-                return
+            except OSError:  # it has closed, or is another job's
+                self.exit_event.wait(_CHECK_S)

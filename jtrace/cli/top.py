@@ -114,6 +114,7 @@ def _replay(arguments: argparse.Namespace, output: OutputFile | None) -> None:
                 _stream(
                     _interval_reports(playback.setup, playback.steps()), output, arguments.count
                 )
+            say("".join(f"jtrace: {note}\n" for note in recording.damage_notes))
             return
         feed = ReplayFeed(playback)
         require_terminal("top", "jtrace top --replay FILE --json -, or: jtrace report FILE")
