@@ -10,7 +10,7 @@
 INLINE void name_account(struct account *account, const char *name)
 {
 	if (bpf_probe_read_kernel_str(account->name, sizeof(account->name), name) > 0)
-		account->named_ns = bpf_ktime_get_ns();
+		account->named_ns = clock_ns();
 }
 
 /* By value, as Linux 6.1 takes no key from memory that a global function was handed. */

@@ -18,7 +18,7 @@ INLINE long read_counter(u64 counter, u64 reading[COUNTER_TOTALS])
 	/* Here counters are pinned: each runs all the time, or gives EBUSY. */
 	s64 value = bpf_perf_event_read(&perf_events, index);
 	reading[VALUE] = value;
-	reading[ENABLED_NS] = reading[RUNNING_NS] = bpf_ktime_get_ns();
+	reading[ENABLED_NS] = reading[RUNNING_NS] = clock_ns();
 	return value < 0 && value > -4096 ? value : 0;
 }
 
@@ -76,7 +76,7 @@ GLOBAL int credit_gap(struct task_state *task, struct cpu_state *cpu)
 {
 	if (!cpu)
 		return 0;
-	u64 since_ns = ONCE(cpu->uncounted_since_ns), now_ns = bpf_ktime_get_ns();
+	u64 since_ns = ONCE(cpu->uncounted_since_ns), now_ns = clock_ns();
 
 	if (!move_baseline(&cpu->uncounted_since_ns, since_ns, now_ns) || !since_ns || !task)
 		return 0;

@@ -59,6 +59,11 @@ INLINE u64 larger(u64 a, u64 b)
 	return a > b ? a : b;
 }
 
+INLINE u64 smaller(u64 a, u64 b)
+{
+	return a < b ? a : b;
+}
+
 INLINE u64 mix(u64 hash, u64 word)
 {
 	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;

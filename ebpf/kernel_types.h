@@ -75,6 +75,7 @@ struct task_struct {
 	struct css_set *cgroups;
 	struct nsproxy *nsproxy;
 	struct uprobe_task *utask;
+	struct bpf_local_storage *bpf_storage;
 };
 
 #pragma clang attribute pop

@@ -9,21 +9,6 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define MIN_TICK_GAP_NS 500000ULL
 #define MAX_RECKONING_NS 50000ULL
 
-INLINE struct task_state *known_or_adopted(struct task_struct *task)
-{
-	if (!task->pid) /* the idle task */
-		return NULL;
-	struct task_state *known = known_task(task);
-
-	return known ?: adopt(task);
-}
-
-/* False until the first flush, so that nothing is adopted twice while the census runs. */
-INLINE int is_live(void)
-{
-	return ONCE(state.window_start_ns) != 0;
-}
-
 /* Where switches come thick and fast, the scheduler's own measure of the slice stands in for the clock. */
 INLINE u64 time_of_switch(struct cpu_state *cpu, struct task_struct *prev, struct task_struct *next)
 {
@@ -31,7 +16,7 @@ INLINE u64 time_of_switch(struct cpu_state *cpu, struct task_struct *prev, struc
 
 	if (prev->pid && next->pid && cpu->anchor_pid == prev->pid && reckoned_ns - cpu->clock_read_ns < MAX_RECKONING_NS)
 		return reckoned_ns;
-	return cpu->clock_read_ns = bpf_ktime_get_ns();
+	return cpu->clock_read_ns = clock_ns();
 }
 
 SEC("tp_btf/sched_switch")
@@ -51,14 +36,16 @@ int on_switch(u64 *args)
 
 	if (known && !known->busy && !(tab && put_on_tab(known, prev, cpu, tab, now_ns))) {
 		known->half = ONCE(state.half);
-		charge(known, prev, cpu, prev->se.sum_exec_runtime, now_ns);
+		charge(known, cpu, prev->se.sum_exec_runtime, now_ns);
 		if (tab)
 			open_tab(known, prev, cpu, tab);
 		if (prev->__state == TASK_DEAD)
 			close_task(known, !prev->signal->live.counter, now_ns);
-	}
-	if (!known || known->busy)
+	} else if (!known || known->busy) {
 		take_sibling_time(cpu, now_ns);
+		if (!known && prev->__state == TASK_DEAD) /* its last chance */
+			count_loss(LOST_TASKS);
+	}
 	set_busy(next->pid != 0, now_ns);
 	cpu->anchor_pid = -1;
 	anchor(cpu, next, now_ns);
@@ -88,30 +75,26 @@ int after_timer(void *args)
 
 	if (!cpu || !is_live() || runtime_ns == cpu->runtime_before_timer_ns)
 		return 0;
-	u64 now_ns = bpf_ktime_get_ns();
+	u64 now_ns = clock_ns();
 	if (cpu->anchor_pid == task->pid && now_ns - cpu->anchor_ns < MIN_TICK_GAP_NS)
 		return 0;
 
-	struct task_state *known = known_task(task);
+	struct task_state *known = known_or_adopted(task);
 	if (!known || known->busy)
 		return 0;
 	/* Soft timers run with interrupts on. */
 	begin_writing(known, cpu);
 	credit_counters(known, cpu);
-	charge(known, task, cpu, runtime_ns, now_ns);
+	charge(known, cpu, runtime_ns, now_ns);
 	anchor(cpu, task, now_ns);
 	end_writing(known, cpu);
 	return 0;
 }
 
-INLINE void charge_current(struct task_state *known, struct task_struct *task, struct cpu_state *cpu)
-{
-	credit_counters(known, cpu);
-	u64 now_ns = bpf_ktime_get_ns();
-	charge(known, task, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
-}
-
-/* User space runs this on each CPU to close a window. Returns the writers still in flight. */
+/*
+ * User space runs this on each CPU to close a window, which ends at the first of those runs. Returns the
+ * writers still in flight.
+ */
 SEC("raw_tp")
 int flush(struct flush_request *request)
 {
@@ -120,10 +103,12 @@ int flush(struct flush_request *request)
 
 	if (!cpu)
 		return 0;
-	state.half = !request->closing_half;
-	state.window_start_ns = request->window_end_ns;
+	if (state.half == request->closing_half) {
+		ONCE(state.half) = !request->closing_half;
+		ONCE(state.window_start_ns) = clock_ns();
+	}
 	if (request->is_last)
-		state.zones_ended_ns = request->window_end_ns;
+		state.zones_ended_ns = state.window_start_ns;
 	state.opened_process = request->opened_process;
 	if (state.zones_for != request->zones_for && state.zones_for)
 		state.zones_round++;
@@ -131,21 +116,27 @@ int flush(struct flush_request *request)
 	settle_tabs();
 	cpu->flushed_life = cpu->life;
 	cpu->cpu_class = request->cpu_class;
-	set_sibling(cpu, request->sibling, bpf_ktime_get_ns());
-	set_busy(task->pid != 0, bpf_ktime_get_ns()); /* for a CPU that has not switched yet */
+	set_sibling(cpu, request->sibling, clock_ns());
+	set_busy(task->pid != 0, clock_ns()); /* for a CPU that has not switched yet */
 
-	struct task_state *known = known_task(task);
+	struct task_state *known = known_or_adopted(task);
 	if (!known)
 		credit_counters(NULL, cpu);
 	if (known && !known->busy) {
 		begin_writing(known, cpu);
-		known->half = request->closing_half;
 		if (cpu->anchor_pid != task->pid)
-			anchor(cpu, task, bpf_ktime_get_ns());
-		charge_current(known, task, cpu);
+			anchor(cpu, task, clock_ns());
+		credit_counters(known, cpu);
+		u64 now_ns = clock_ns();
+
+		finish_window(known, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
 		end_writing(known, cpu);
 	}
-	return ONCE(cpu->writers);
+	u64 writers = ONCE(cpu->writers);
+
+	if (!writers)
+		cpu->window_start_ns = state.window_start_ns;
+	return writers;
 }
 
 /* A CPU can leave and return within one window, as all but one do when the machine sleeps. */
@@ -159,7 +150,7 @@ int on_hotplug_step(u64 *args)
 	if (!cpu || number != bpf_get_smp_processor_id() || goal >= step)
 		return 0;
 	if (is_counting(cpu))
-		cpu->uncounted_since_ns = bpf_ktime_get_ns();
+		cpu->uncounted_since_ns = clock_ns();
 	BARRIER();
 	cpu->life++;
 	return 0;
@@ -194,10 +185,16 @@ int census(struct task_iterator *iterator)
 {
 	struct task_struct *task = iterator->task;
 
-	if (!task || task->exit_state)
+	if (!task)
 		return 0;
-	struct task_state *known = known_or_adopted(task);
+	if (!task->exit_state && !known_task(task))
+		adopt(task, IN_CENSUS);
+	struct task_state *known = task->exit_state ? NULL : known_task(task);
 
+	/* User space checks this: a command that the census has missed would be lost. */
+	if (config.target_kind == TARGET_LAUNCHED && (known || task->exit_state) &&
+	    visible_thread(untracked(task)) == config.root_pid)
+		state.launcher_exec_id = task->self_exec_id + 1;
 	if (known && known->in_target && task->pid == task->tgid) {
 		find_leader(known, task);
 		observe_memory(known, task);
@@ -207,15 +204,18 @@ int census(struct task_iterator *iterator)
 	return 0;
 }
 
-SEC("tp_btf/sched_process_fork")
-int on_fork(u64 *args)
+/* Unlike sched_process_fork, this also sees the threads that the kernel makes, as for io_uring and vhost. */
+SEC("tp_btf/task_newtask")
+int on_birth(u64 *args)
 {
-	struct task_state *parent = known_task((void *)args[0]);
-	struct task_struct *child = (void *)args[1];
+	struct task_struct *task = bpf_get_current_task_btf(), *child = (void *)args[0];
+	struct task_state *parent = known_task(task);
 	struct cpu_state *cpu = element(&cpus, 0);
 
-	if (!parent || !cpu) {
-		adopt(child);
+	if (!child->pid) /* a new CPU's idle task */
+		return 0;
+	if (!parent || !cpu || is_due_to_join(parent, task)) {
+		adopt(child, AT_BIRTH);
 		return 0;
 	}
 	begin_writing(parent, cpu);
@@ -228,25 +228,23 @@ SEC("tp_btf/sched_process_exec")
 int on_exec(u64 *args)
 {
 	struct task_struct *task = (void *)args[0];
-	struct task_state *known = known_task(task);
+	struct task_state *known = known_or_adopted(task);
 	struct cpu_state *cpu = element(&cpus, 0);
 
 	if (!known || !cpu || !is_live())
 		return 0;
-	int is_root = config.target_kind == TARGET_LAUNCHED && known->key.pid == config.root_pid;
-	if (!known->in_target && !is_root && (u64)task->cgroups == known->css_set)
+	if (!known->in_target && (u64)task->cgroups == known->css_set && !is_due_to_join(known, task))
 		return 0;
 
 	begin_writing(known, cpu);
-	/* For the root, this hands the launcher's work to the others. */
-	charge_current(known, task, cpu);
-	abandon_all_zones(known, task, known->charged_ns, known->half);
+	credit_counters(known, cpu);
+	u64 now_ns = clock_ns();
+
+	/* For a launched command, this hands the launcher's work to the others. */
+	charge(known, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
+	abandon_all_zones(known, task, now_ns, known->half);
 	known->may_have_missed_begins = 0;
 	known->thread = known->key.pid;
-	if (is_root) {
-		known->in_target = 1;
-		state.root_key = known->key;
-	}
 	cpu->hiwater_pages = 0;
 	known->known_peak_pages = task->signal->maxrss;
 	if (known->in_target)
@@ -285,7 +283,7 @@ int on_exit(u64 *args)
 		return 0;
 	begin_writing(known, cpu);
 	if (known->key.zone) {
-		u64 now_ns = bpf_ktime_get_ns();
+		u64 now_ns = clock_ns();
 
 		/* Less than a whole charge, of which each copy takes 10 ms to load. The last switch makes one. */
 		if (known->edges_seen == ONCE(state.edges_published)) {
@@ -312,12 +310,12 @@ int on_free(u64 *args)
 	struct task_state *known = known_task(task);
 	struct cpu_state *cpu = element(&cpus, 0);
 
-	if (!known || !cpu || known->closed || !is_live())
+	if (!known || !cpu || known->closed)
 		return 0;
 	/* A task can be released while it still runs its last instructions. */
 	if (task->__state != TASK_DEAD)
 		return 0;
-	u64 now_ns = bpf_ktime_get_ns();
+	u64 now_ns = clock_ns();
 
 	begin_writing(known, cpu);
 	known->leader = 0;
@@ -325,7 +323,7 @@ int on_free(u64 *args)
 	observe_usage(known, task, task->se.sum_exec_runtime);
 	book(known, WHOLE_SHARE);
 	close_task(known, !task->signal->live.counter, now_ns);
-	end_writing(known, cpu);
+	ATOMIC_ADD(cpu->writers, -1); /* its state may be another task's by now */
 	return 0;
 }
 

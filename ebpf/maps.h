@@ -1,9 +1,7 @@
 /* All state of the ledger. docs/architecture.md explains who may write what. */
 #pragma once
 
-#include "helpers.h"
-#include "kernel_types.h"
-#include "task_state.h"
+#include "task_maps.h"
 
 #define MAX_ACCOUNTS 16384
 #define MAX_TIMELINES 2048
@@ -13,6 +11,7 @@
 #define REMEMBERED_PATHS 32
 #define TABS_PER_CPU 32
 #define MAX_SUSPENDED_ZONES 32768
+#define SPARE_ZONE_STACKS 512
 
 const volatile struct config config = {};
 struct ledger_state state = {};
@@ -46,7 +45,9 @@ struct cpu_state {
 	/* The last moment at which the running task's run time was known exactly. */
 	u64 anchor_ns;
 	u64 anchor_runtime_ns;
+	u64 anchor_switches;
 	u64 switched_in_ns;
+	u64 window_start_ns; /* the ledger's, once this CPU's work before then is booked */
 	u64 clock_read_ns;
 	u64 hiwater_pages;
 	u64 runtime_before_timer_ns;
@@ -61,13 +62,6 @@ struct cpu_state {
 	u32 cpu_class;
 	u64 counters[COUNTER_TOTALS * MAX_COUNTERS];
 };
-
-struct {
-	MAP_NUMBER(type, MAP_TASK_STORAGE);
-	MAP_NUMBER(map_flags, MAP_NO_PREALLOC);
-	MAP_TYPE(key, int);
-	MAP_TYPE(value, struct task_state);
-} tasks SEC(".maps");
 
 struct {
 	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
@@ -134,13 +128,18 @@ struct {
 	MAP_TYPE(value, struct timeline);
 } timelines SEC(".maps");
 
-/* Never written: a timeline is too large to start from the stack. */
+/* Never written: these are too large to start from the stack. */
+union blank {
+	struct timeline timeline;
+	struct task_state task;
+	struct zone_stack zones;
+};
 struct {
 	MAP_NUMBER(type, MAP_ARRAY);
 	MAP_NUMBER(max_entries, 1);
 	MAP_TYPE(key, u32);
-	MAP_TYPE(value, struct timeline);
-} blank_timeline SEC(".maps");
+	MAP_TYPE(value, union blank);
+} blanks SEC(".maps");
 
 struct {
 	MAP_NUMBER(type, MAP_ARRAY);
@@ -163,6 +162,14 @@ struct {
 	MAP_TYPE(key, int);
 	MAP_TYPE(value, struct zone_stack);
 } zone_stacks SEC(".maps");
+
+/* As spare_tasks. */
+struct {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, SPARE_ZONE_STACKS);
+	MAP_TYPE(key, u64);
+	MAP_TYPE(value, struct zone_stack);
+} spare_stacks SEC(".maps");
 
 /* Each path may also have an (other) below it. */
 struct {
@@ -208,6 +215,12 @@ struct {
 INLINE void *element(void *array, u32 index)
 {
 	return bpf_map_lookup_elem(array, &index);
+}
+
+/* The tracer's monotonic clock. */
+INLINE u64 clock_ns(void)
+{
+	return bpf_ktime_get_ns() + config.clock_offset_ns;
 }
 
 INLINE void count_loss(enum loss kind)

@@ -1,6 +1,7 @@
 /* What happens at a marker: reading it, which may sleep, and then acting on it, which may not. */
 #pragma once
 
+#include "adoption.h"
 #include "counters.h"
 #include "phases.h"
 #include "zones.h"
@@ -76,7 +77,7 @@ INLINE int learn_name(struct marker *marker, struct marker_call *call, u64 addre
 		call->name = intern_phase(name, &buffer.name);
 		return 0;
 	}
-	struct zone_stack *stack = bpf_task_storage_get(&zone_stacks, task, NULL, 0);
+	struct zone_stack *stack = find_zone_stack(known, task);
 	call->name = name;
 	if (stack && name)
 		call->path = stored_path(stack, name) ?: store_path(marker, stack, name, &buffer.name, site, may_sleep);
@@ -165,10 +166,10 @@ INLINE u64 charge_at_marker(struct task_state *known, struct task_struct *task, 
 {
 	if (!may_sleep)
 		credit_counters(known, cpu);
-	u64 now_ns = bpf_ktime_get_ns(), runtime_ns = runtime_now(known, task, cpu, now_ns);
+	u64 now_ns = clock_ns(), runtime_ns = runtime_now(known, task, cpu, now_ns);
 
 	if (config.counters || !defer_charge(known, task, cpu, runtime_ns, now_ns))
-		charge(known, task, cpu, runtime_ns, now_ns);
+		charge(known, cpu, runtime_ns, now_ns);
 	return now_ns;
 }
 
@@ -202,10 +203,13 @@ INLINE void on_zone_marker(void *registers, struct marker *marker, struct task_s
 {
 	if (state.zones_for != EVERY_PROCESS && state.zones_for != known->key.process)
 		return;
-	struct zone_stack *stack = bpf_task_storage_get(&zone_stacks, task, NULL, STORAGE_CREATE);
+	if (known->stack_place == NO_ZONE_STACK)
+		create_zone_stack(known);
+	struct zone_stack *stack = find_zone_stack(known, task);
 
 	if (!stack) {
-		count_loss(LOST_ZONE_SPANS);
+		count_loss(LOST_UNFOLLOWED_MARKERS);
+		known->may_have_missed_begins = 1;
 		return;
 	}
 	forget_stale_zones(known, stack);
@@ -240,14 +244,16 @@ INLINE void on_zone_marker(void *registers, struct marker *marker, struct task_s
 INLINE int on_marker(void *registers, const int may_sleep)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct task_state *known = known_task(task);
+	struct task_state *known = known_or_adopted(task);
 	struct cpu_state *cpu = element(&cpus, 0);
 	struct marker *marker = marker_of(registers);
 
+	if (!known && is_live() && belongs_to_target(untracked(task)))
+		count_loss(LOST_UNFOLLOWED_MARKERS);
 	if (!known || !cpu || !marker)
 		return 0;
 	/* A task that has just moved may have joined the target; the charge finds out. */
-	if (!known->in_target && (u64)task->cgroups == known->css_set)
+	if (!known->in_target && (u64)task->cgroups == known->css_set && !is_due_to_join(known, task))
 		return 0;
 	if (marker->action >= BEGIN_ZONE)
 		on_zone_marker(registers, marker, known, task, cpu, may_sleep);

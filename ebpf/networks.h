@@ -26,7 +26,10 @@ GLOBAL int follow_network(struct task_state *task, u64 network, u64 is_other_thr
 
 INLINE void observe_network(struct task_state *known, struct task_struct *task)
 {
-	follow_network(known, task->nsproxy->net_ns->ns.inum, task->pid ^ task->tgid);
+	u64 network = task->nsproxy->net_ns->ns.inum;
+
+	if (known->network | (network ^ config.own_network)) /* spares most tasks a call */
+		follow_network(known, network, task->pid ^ task->tgid);
 }
 
 INLINE void leave_network(struct task_state *known)

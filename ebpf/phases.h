@@ -30,7 +30,7 @@ INLINE struct timeline *own_timeline(struct task_state *known)
 	struct timeline *timeline = find_timeline(process);
 
 	if (!timeline) {
-		struct timeline *blank = element(&blank_timeline, 0);
+		void *blank = element(&blanks, 0);
 
 		if (!blank)
 			return NULL;

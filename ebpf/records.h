@@ -50,6 +50,7 @@ enum loss {
 	LOST_ZONE_ENDS,
 	LOST_ZONE_SPANS,
 	LOST_SUSPENDED_ZONES,
+	LOST_UNFOLLOWED_MARKERS,
 	LOSS_KINDS
 };
 
@@ -59,6 +60,7 @@ enum notice { NOTICE_PROFILE_HOOK, NOTICE_NO_HOOK, NOTICES };
 /* Fixed at load, so the verifier drops the branches that are not needed. */
 struct config {
 	u64 target_cgroup;
+	s64 clock_offset_ns; /* of the tracer's time namespace */
 	u32 target_kind;
 	u32 root_pid;
 	u32 tracer_pid;
@@ -71,6 +73,7 @@ struct config {
 	u32 follow_occurrences;
 	u32 is_arm64;
 	u32 has_siblings;
+	u32 has_tickless_cpus; /* booted with nohz_full */
 	u32 own_network; /* the inode numbers of namespaces that are no container's */
 	u32 host_network;
 };
@@ -106,7 +109,9 @@ struct ledger_state {
 	u64 lost[LOSS_KINDS];
 	u64 timelines_created;
 	u64 edges_published;
-	u64 started_ns;
+	u64 spare_tasks; /* in use */
+	u64 launcher_exec_id; /* one more than a launched command's self_exec_id before its exec */
+	u64 started_ns; /* on the kernel's own clock, as a task's start_time is */
 	u64 window_start_ns;
 	u64 zones_ended_ns;
 	u64 zone_paths;
@@ -123,7 +128,6 @@ struct ledger_state {
 };
 
 struct flush_request {
-	u64 window_end_ns;
 	u64 closing_half;
 	u64 cpu_class;
 	u64 is_last;

@@ -1,6 +1,6 @@
 """Python's view of records.h. A test compares the two."""
 
-from ctypes import Structure, c_char, c_int32, c_uint8, c_uint32, c_uint64
+from ctypes import Structure, c_char, c_int32, c_int64, c_uint8, c_uint32, c_uint64
 from enum import IntEnum
 
 COMM_BYTES = 16
@@ -52,6 +52,7 @@ class Loss(IntEnum):
     LOST_ZONE_ENDS = 10
     LOST_ZONE_SPANS = 11
     LOST_SUSPENDED_ZONES = 12
+    LOST_UNFOLLOWED_MARKERS = 13
 
 
 class SharedAccount(IntEnum):
@@ -111,6 +112,7 @@ class SpecialBucket(IntEnum):
 class Config(Structure):
     _fields_ = (
         ("target_cgroup", c_uint64),
+        ("clock_offset_ns", c_int64),
         ("target_kind", c_uint32),
         ("root_pid", c_uint32),
         ("tracer_pid", c_uint32),
@@ -123,6 +125,7 @@ class Config(Structure):
         ("follow_occurrences", c_uint32),
         ("is_arm64", c_uint32),
         ("has_siblings", c_uint32),
+        ("has_tickless_cpus", c_uint32),
         ("own_network", c_uint32),
         ("host_network", c_uint32),
     )
@@ -160,6 +163,8 @@ class LedgerState(Structure):
         ("lost", c_uint64 * len(Loss)),
         ("timelines_created", c_uint64),
         ("edges_published", c_uint64),
+        ("spare_tasks", c_uint64),
+        ("launcher_exec_id", c_uint64),
         ("started_ns", c_uint64),
         ("window_start_ns", c_uint64),
         ("zones_ended_ns", c_uint64),
@@ -179,7 +184,6 @@ class LedgerState(Structure):
 
 class FlushRequest(Structure):
     _fields_ = (
-        ("window_end_ns", c_uint64),
         ("closing_half", c_uint64),
         ("cpu_class", c_uint64),
         ("is_last", c_uint64),

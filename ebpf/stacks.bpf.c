@@ -4,9 +4,8 @@
  */
 
 #include "edges.h"
-#include "kernel_types.h"
 #include "stack_records.h"
-#include "task_state.h"
+#include "task_maps.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -26,14 +25,7 @@ struct draft {
 	u64 announced[REMEMBERED_PROGRAMS];
 };
 
-/* These three are replaced by the ledger's at load. */
-struct {
-	MAP_NUMBER(type, MAP_TASK_STORAGE);
-	MAP_NUMBER(map_flags, MAP_NO_PREALLOC);
-	MAP_TYPE(key, int);
-	MAP_TYPE(value, struct task_state);
-} tasks SEC(".maps");
-
+/* These two, and the maps of tasks, are replaced by the ledger's at load. */
 struct {
 	MAP_NUMBER(type, MAP_HASH);
 	MAP_NUMBER(max_entries, 1);
@@ -138,14 +130,14 @@ SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct task_state *known = bpf_task_storage_get(&tasks, task, NULL, 0);
+	struct ledger_state *state = only_element(&ledger);
+	struct task_state *known = state ? find_task_state(task, state) : NULL;
 
 	if (!known || !known->ready || !known->in_target)
 		return 0;
-	struct ledger_state *state = only_element(&ledger);
 	struct round *round = only_element(&rounds);
 	struct draft *draft = only_element(&drafts);
-	if (!state || !round || !draft)
+	if (!round || !draft)
 		return 0;
 
 	struct sample_key key = {

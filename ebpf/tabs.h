@@ -17,6 +17,7 @@ INLINE int put_on_tab(struct task_state *known, struct task_struct *task, struct
 {
 	u64 has_changed = (known->tab ^ tab->number) | ((u64)task->__state & TASK_DEAD) | used_more_than_cpu(known, task);
 
+	has_changed |= tab->half ^ ONCE(state.half);
 	if (known->in_target)
 		has_changed |= ONCE(state.edges_published) ^ known->edges_seen;
 	if (has_changed || !known->tab || (u64)task->cgroups != known->css_set)

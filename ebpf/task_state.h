@@ -17,8 +17,11 @@ struct literal {
 	u64 name;
 };
 
+enum stack_place { NO_ZONE_STACK, IN_TASK_STORAGE, IN_SPARE };
+
 struct task_state {
 	struct account_key key;
+	u64 address; /* of the task */
 	u64 leader; /* address of the thread that names the process; 0 once it may be gone */
 	u64 parent; /* of the process */
 	u64 thread;
@@ -29,6 +32,7 @@ struct task_state {
 	u64 charged_ns;
 	u64 estimated_ns; /* when the run time was last estimated, and as what */
 	u64 estimated_runtime_ns;
+	u64 runtime_lead_ns; /* its baseline less the time then; 0 unless the baseline may be stale */
 	u64 rss_pages;
 	u64 exec_pages;
 	u64 known_peak_pages;
@@ -45,6 +49,7 @@ struct task_state {
 	u8 half;
 	u8 is_stand_in;
 	u8 may_have_missed_begins;
+	u8 stack_place;
 	u8 busy; /* a program that can be interrupted is changing this state */
 
 	u64 has_deferred;

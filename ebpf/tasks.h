@@ -1,16 +1,16 @@
-/* A task's life in the ledger: adopted, charged again and again, and closed. */
+/* A task's life in the ledger: it is charged again and again, and then closed. */
 #pragma once
 
 #include "cgroups.h"
 #include "siblings.h"
 #include "timelines.h"
 
-/* The scheduler's figure is at most one tick old, and a tick is at most this long. */
+/* Where there is a tick, the scheduler's figure is at most this old. */
 #define LONGEST_TICK_NS 10000000ULL
 
 INLINE struct task_state *known_task(struct task_struct *task)
 {
-	struct task_state *known = bpf_task_storage_get(&tasks, task, NULL, 0);
+	struct task_state *known = find_task_state(task, &state);
 
 	return known && known->ready ? known : NULL;
 }
@@ -78,70 +78,6 @@ INLINE u64 peak_since_last_charge(struct task_state *known, struct task_struct *
 	return peak_pages > before_pages ? peak_pages : 0;
 }
 
-INLINE struct task_state *create_task(struct task_struct *task)
-{
-	struct task_state *known = bpf_task_storage_get(&tasks, task, NULL, STORAGE_CREATE);
-
-	if (!known) {
-		count_loss(LOST_TASKS);
-		return NULL;
-	}
-	identify_task(known, untracked(task));
-	known->known_peak_pages = task->signal->maxrss;
-	return known;
-}
-
-/* For a task whose birth was not seen. */
-INLINE struct task_state *adopt(struct task_struct *task)
-{
-	struct task_state *known = create_task(task);
-
-	if (!known)
-		return NULL;
-	if (task->start_time < state.started_ns) {
-		observe_usage(known, task, task->se.sum_exec_runtime);
-		known->may_have_missed_begins = 1;
-		for (int i = 0; i < FIRST_COUNTER; i++)
-			known->booked[i] = known->seen[i];
-	}
-	if (config.target_kind == TARGET_ALL)
-		known->in_target = 1;
-	else if (config.target_kind == TARGET_TREE)
-		known->in_target = descends_from_root(untracked(task));
-	else if (config.target_kind == TARGET_LAUNCHED)
-		/* The root itself joins at its exec. */
-		known->in_target = known->key.pid != config.root_pid && descends_from_root(untracked(task));
-	known->key.phase = config.target_kind == TARGET_LAUNCHED ? PHASE_START : PHASE_UNKNOWN;
-	place_in_cgroup(known, untracked(task->cgroups));
-	known->ready = 1;
-	return known;
-}
-
-INLINE void inherit(struct task_state *parent, struct task_struct *child_task)
-{
-	struct task_state *child = create_task(child_task);
-
-	if (!child)
-		return;
-	child->in_target = parent->in_target;
-	child->key.phase = parent->key.phase;
-	child->key.occurrence_ns = parent->key.occurrence_ns;
-	child->key.cgroup = parent->key.cgroup;
-	child->may_have_missed_begins = parent->may_have_missed_begins || parent->key.zone;
-	child->timelines_seen = parent->timelines_seen;
-	child->edges_seen = parent->edges_seen;
-	if (parent->timeline)
-		join_timeline(child, parent->timeline, parent->next_edge);
-	if ((u64)child_task->cgroups == parent->css_set) {
-		child->css_set = parent->css_set;
-		child->was_in_target = child->in_target;
-	}
-	if (child->in_target)
-		observe_network(child, child_task);
-	announce_fork(parent, child, child_task);
-	child->ready = 1;
-}
-
 INLINE void find_leader(struct task_state *known, struct task_struct *task)
 {
 	if (task->pid == task->tgid)
@@ -165,10 +101,38 @@ INLINE void follow_view(struct task_state *known)
 	known->key.zone &= mask_if_equal(known->zones_round, state.zones_round);
 }
 
-/* Books all that the task running on this CPU has used, up to `runtime_ns`. */
-INLINE void charge(struct task_state *known, struct task_struct *task, struct cpu_state *cpu,
-		   u64 runtime_ns, u64 now_ns)
+/* Whether it is the launched command, and has not yet joined the target although it has run its exec. */
+INLINE int is_due_to_join(struct task_state *known, struct task_struct *task)
 {
+	return config.target_kind == TARGET_LAUNCHED && !known->in_target && known->key.pid == config.root_pid &&
+	       task->self_exec_id + 1 != state.launcher_exec_id;
+}
+
+/*
+ * On a CPU without a tick, the scheduler's figure can be a second old, and so can a baseline. When the
+ * figure catches up, what exceeds the time since the baseline was work from before the trace.
+ */
+INLINE void skip_earlier_work(struct task_state *known, u64 runtime_ns, u64 now_ns)
+{
+	if (!config.has_tickless_cpus || !known->runtime_lead_ns)
+		return;
+	s64 excess_ns = runtime_ns - now_ns - known->runtime_lead_ns;
+
+	if (excess_ns > 0) {
+		known->runtime_lead_ns += excess_ns;
+		known->seen[CPU_NS] += excess_ns;
+		known->booked[CPU_NS] += excess_ns;
+	}
+}
+
+/* Books what the task running on this CPU had used by `now_ns`, in the half that its state names. */
+GLOBAL int charge_half(struct task_state *known, struct cpu_state *cpu, u64 runtime_ns, u64 now_ns)
+{
+	if (!known || !cpu)
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	skip_earlier_work(known, runtime_ns, now_ns);
 	u64 before_ns = known->seen[CPU_NS];
 
 	observe_usage(known, task, runtime_ns);
@@ -183,7 +147,13 @@ INLINE void charge(struct task_state *known, struct task_struct *task, struct cp
 		place_in_cgroup(known, untracked(task->cgroups));
 	if (!known->in_target) {
 		book(known, WHOLE_SHARE);
-		return;
+		/* Any charge will do, as the kernel skips the hook of an exec while another runs on the CPU. */
+		if (is_due_to_join(known, task)) {
+			known->in_target = 1;
+			known->exec_pages = 0;
+			state.root_key = known->key;
+		}
+		return 0;
 	}
 	if (cpu->anchor_pid == task->pid)
 		known->charged_ns = larger(known->charged_ns, cpu->switched_in_ns);
@@ -195,7 +165,35 @@ INLINE void charge(struct task_state *known, struct task_struct *task, struct cp
 	follow_phases(known, task, now_ns);
 	book(known, WHOLE_SHARE);
 	known->rss_pages = rss_pages;
-	known->charged_ns = now_ns;
+	known->charged_ns = larger(known->charged_ns, now_ns);
+	return 0;
+}
+
+/*
+ * A window ends at one moment for all CPUs, however late each gets its flush. So the first charge
+ * after that moment books the part of the slice that came before it in the closing half.
+ */
+INLINE void finish_window(struct task_state *known, struct cpu_state *cpu, u64 runtime_ns, u64 now_ns)
+{
+	u64 end_ns = ONCE(state.window_start_ns);
+
+	if (cpu->window_start_ns == end_ns)
+		return;
+	u64 late_ns = larger(now_ns, end_ns) - end_ns;
+	u8 half = known->half;
+
+	cpu->window_start_ns = end_ns;
+	known->half = ONCE(state.half) ^ 1;
+	if (runtime_ns > known->seen[CPU_NS] + late_ns || known->has_deferred)
+		charge_half(known, cpu, larger(runtime_ns, late_ns) - late_ns, now_ns - late_ns);
+	known->half = half;
+}
+
+/* Books all that the task running on this CPU has used, up to `runtime_ns`. */
+INLINE void charge(struct task_state *known, struct cpu_state *cpu, u64 runtime_ns, u64 now_ns)
+{
+	finish_window(known, cpu, runtime_ns, now_ns);
+	charge_half(known, cpu, runtime_ns, now_ns);
 }
 
 /* Not 0 if it has faulted or done I/O since its last charge. */
@@ -216,13 +214,15 @@ INLINE u64 used_more_than_cpu(struct task_state *known, struct task_struct *task
 INLINE int defer_charge(struct task_state *known, struct task_struct *task, struct cpu_state *cpu,
 			u64 runtime_ns, u64 now_ns)
 {
-	u64 has_changed = used_more_than_cpu(known, task) | (ONCE(state.edges_published) ^ known->edges_seen);
+	u64 has_changed = used_more_than_cpu(known, task) | (ONCE(state.edges_published) ^ known->edges_seen) |
+			  (ONCE(state.window_start_ns) ^ cpu->window_start_ns);
 
 	if ((u64)task->cgroups != known->css_set)
 		return 0;
 	struct deferred *deferred = has_changed || !known->in_target ? NULL : find_deferred(known);
 	if (!deferred)
 		return 0;
+	skip_earlier_work(known, runtime_ns, now_ns);
 	known->seen[CPU_NS] = larger(runtime_ns, known->seen[CPU_NS]);
 	deferred->cpu_ns += known->seen[CPU_NS] - known->booked[CPU_NS];
 	cpu->busy_ns += known->seen[CPU_NS] - known->booked[CPU_NS];
@@ -243,6 +243,16 @@ INLINE void anchor(struct cpu_state *cpu, struct task_struct *task, u64 now_ns)
 	}
 	cpu->anchor_ns = now_ns;
 	cpu->anchor_runtime_ns = task->se.sum_exec_runtime;
+	if (config.has_tickless_cpus)
+		cpu->anchor_switches = task->nvcsw + task->nivcsw;
+}
+
+/* The most that a task can have run since its anchor. A missed switch may hide a sleep of any length. */
+INLINE u64 longest_run_ns(struct task_struct *task, struct cpu_state *cpu)
+{
+	if (config.has_tickless_cpus && cpu->anchor_switches == task->nvcsw + task->nivcsw)
+		return ~0ULL;
+	return LONGEST_TICK_NS;
 }
 
 /* Between ticks the scheduler's figure is stale, so the clock supplies the rest. */
@@ -260,13 +270,19 @@ INLINE u64 runtime_now(struct task_state *known, struct task_struct *task, struc
 		anchor_ns = known->estimated_ns;
 		anchor_runtime_ns = known->estimated_runtime_ns;
 	}
-	u64 since_ns = now_ns - anchor_ns;
-	u64 estimate_ns = anchor_runtime_ns + (since_ns < LONGEST_TICK_NS ? since_ns : LONGEST_TICK_NS);
+	u64 estimate_ns = anchor_runtime_ns + smaller(now_ns - anchor_ns, longest_run_ns(task, cpu));
+
 	known->estimated_ns = now_ns;
 	return known->estimated_runtime_ns = larger(estimate_ns, scheduler_ns);
 }
 
-/* After a dead task's last charge. */
+INLINE void release_spare(u64 task_address)
+{
+	if (state.spare_tasks && !bpf_map_delete_elem(&spare_tasks, &task_address))
+		ATOMIC_ADD(state.spare_tasks, -1);
+}
+
+/* After a dead task's last charge. Its state must not be written again. */
 GLOBAL int close_task(struct task_state *known, int process_ended, u64 now_ns)
 {
 	if (!known)
@@ -285,6 +301,11 @@ GLOBAL int close_task(struct task_state *known, int process_ended, u64 now_ns)
 			end_timeline(known->key.process, now_ns);
 	}
 	leave_timeline(known);
+	u64 address = known->address;
+
+	if (known->stack_place == IN_SPARE)
+		bpf_map_delete_elem(&spare_stacks, &address);
+	release_spare(address);
 	return 0;
 }
 

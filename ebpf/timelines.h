@@ -57,10 +57,8 @@ GLOBAL u64 nearest_marking_process(u64 task_address)
 /* Books the part of the slice that came before `time_ns`. */
 GLOBAL int book_until(struct task_state *task, u64 time_ns, u64 now_ns)
 {
-	if (!task || time_ns <= task->charged_ns || now_ns <= task->charged_ns)
+	if (!task || time_ns <= task->charged_ns)
 		return 0;
-	if (time_ns > now_ns)
-		time_ns = now_ns;
 	book(task, ((time_ns - task->charged_ns) << SHARE_BITS) / (now_ns - task->charged_ns));
 	task->charged_ns = time_ns;
 	return 0;
@@ -93,6 +91,8 @@ GLOBAL int cross_edge(struct task_state *task, struct timeline *timeline, u64 no
 		task->key.occurrence_ns = 0;
 		count_loss(LOST_PHASE_EDGES);
 	}
+	if (edge.time_ns > now_ns) /* it is for the next charge */
+		return 0;
 	book_until(task, edge.time_ns, now_ns);
 	task->key.phase = edge.phase;
 	task->key.occurrence_ns = edge.occurrence_ns;

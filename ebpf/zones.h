@@ -10,6 +10,31 @@
 /* Set in the token of a zone that may outlive the one around it. Others end with their scope. */
 #define ANY_ORDER 1ULL
 
+INLINE struct zone_stack *find_zone_stack(struct task_state *known, struct task_struct *task)
+{
+	if (known->stack_place != IN_SPARE)
+		return bpf_task_storage_get(&zone_stacks, task, NULL, 0);
+	u64 address = known->address;
+
+	return bpf_map_lookup_elem(&spare_stacks, &address);
+}
+
+/* At the running thread's first zone marker. */
+GLOBAL int create_zone_stack(struct task_state *known)
+{
+	void *blank = element(&blanks, 0);
+
+	if (!known || !blank)
+		return 0;
+	u64 address = known->address;
+
+	if (bpf_task_storage_get(&zone_stacks, bpf_get_current_task_btf(), NULL, STORAGE_CREATE))
+		known->stack_place = IN_TASK_STORAGE;
+	else if (!bpf_map_update_elem(&spare_stacks, &address, blank, 0))
+		known->stack_place = IN_SPARE;
+	return 0;
+}
+
 INLINE struct open_zone *zone_at(struct zone_stack *stack, u64 index)
 {
 	KEEP(index);
@@ -203,7 +228,9 @@ INLINE int add_path(struct zone_stack *stack, u64 path)
 GLOBAL u64 other_path(void)
 {
 	/* Found again: Linux 6.1 stores no value from memory that a global function was handed. */
-	struct zone_stack *stack = bpf_task_storage_get(&zone_stacks, bpf_get_current_task_btf(), NULL, 0);
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *known = known_task(task);
+	struct zone_stack *stack = known ? find_zone_stack(known, task) : NULL;
 
 	if (!stack)
 		return 0;
@@ -231,7 +258,7 @@ GLOBAL int abandon_earlier_attempt(struct zone_stack *stack, struct marker_call 
 		return 0;
 	begin_writing(known, cpu);
 	call->half = known->half;
-	call->now_ns = bpf_ktime_get_ns();
+	call->now_ns = clock_ns();
 	record_end(earlier, call, 0);
 	remove_zone(stack, depth);
 	end_writing(known, cpu);
@@ -346,7 +373,7 @@ GLOBAL int resume_zone(struct zone_stack *stack, struct marker_call *call)
 /* At an exec, an exit or the end of the trace. */
 INLINE void abandon_all_zones(struct task_state *known, struct task_struct *task, u64 now_ns, u64 half)
 {
-	struct zone_stack *stack = known->key.zone ? bpf_task_storage_get(&zone_stacks, task, NULL, 0) : NULL;
+	struct zone_stack *stack = known->key.zone ? find_zone_stack(known, task) : NULL;
 	struct marker_call call = { .now_ns = now_ns, .half = half };
 
 	if (stack && known->zones_round == state.zones_round)

@@ -4,17 +4,19 @@ import os
 import select
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Protocol
 
 from jtrace.collect.bpf.plan import LedgerPlan
-from jtrace.collect.choice import open_collector, with_backend
+from jtrace.collect.choice import open_collector, with_fallback
+from jtrace.collect.protocol import Collector
 from jtrace.energy_setup import open_sensor
 from jtrace.errors import JtraceError
 from jtrace.kernel import open_files
 from jtrace.model.focus import Focus
-from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings
+from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, Setup
 from jtrace.model.step import Attributor, Step
-from jtrace.model.window import NEVER_NS, from_the_start
+from jtrace.model.window import NEVER_NS, Window, from_the_start
 from jtrace.sensors.clocks import ClockWatch
 from jtrace.sensors.gauge_set import GaugeSet
 from jtrace.sensors.gpu.gpu_set import GpuSet
@@ -68,14 +70,12 @@ class Tracer:
         """`plan` is from a caller that has begun the load early."""
         if not plan:
             open_files.require_room(open_files.FOR_A_TRACE)
-        settings = with_backend(settings)
         self._target = target
         self._renames_initial_phase = target_waits
         self._sees_the_start = target_waits or target.scope.kind == "launched"
         self._sensor = open_sensor(settings)
         self._gpus = GpuSet(settings, target.scope, shares_environment=self._sees_the_start)
-        setup = describe_trace(settings, target, self._sensor, sees_the_start=self._sees_the_start)
-        self._collector = open_collector(settings, target, setup.initial_phase, plan)
+        settings, setup, self._collector = with_fallback(settings, partial(self._open, plan=plan))
         setup = self._collector.describe(setup, settings)
         self._gauges = GaugeSet(settings, target.scope)
         self._meters = MeterSet(settings, invoking_user(os.environ))
@@ -86,6 +86,7 @@ class Tracer:
         self._end_ns = 0
         self._root_is_closed = False
         self._is_hurried = False
+        self._tasks_lost_early = 0
         self._longest_window_ns = _longest_window_ns(settings, self._sensor)
         try:
             gpus, notes = self._gpus.open()
@@ -95,6 +96,13 @@ class Tracer:
             raise
         self.setup = setup._replace(gpus=gpus, notes=(*setup.notes, *notes))
         self.attributor = Attributor(self.setup)
+
+    def _open(
+        self, settings: Settings, plan: LedgerPlan | None
+    ) -> tuple[Settings, Setup, Collector]:
+        target = self._target
+        setup = describe_trace(settings, target, self._sensor, sees_the_start=self._sees_the_start)
+        return settings, setup, open_collector(settings, target, setup.initial_phase, plan)
 
     def _step(
         self,
@@ -109,6 +117,7 @@ class Tracer:
         if readings is None:
             readings = self._sensor.read(self._end_ns) if self._sensor else ()
         window = self._collector.collect(self._end_ns, is_last=is_last)
+        self._end_ns = window.end_ns
         self._gauges.follow(window.accounts.owners)
         if not warm_up:
             self._gauges.refresh(_OUTER_GAUGE_WAIT_S if is_last else 0)
@@ -120,6 +129,7 @@ class Tracer:
             gauges=gauges,
             notes=(*window.notes, *notes, *self._clocks.take_notes()),
         )
+        window = self._with_early_losses(window)
         window = self._meters.fill(window, _OUTER_GAUGE_WAIT_S if is_last else 0)
         next_end_ns = self._end_ns + self._interval_ns if warm_up else self._interval_end_ns
         window = self._collector.complete(window, next_end_ns, ends_interval=ends_interval)
@@ -133,6 +143,14 @@ class Tracer:
             processes = (owner.process for owner in window.accounts.owners)
             self._root_is_closed |= any(p.exited and p.pid == root_pid for p in processes)
         return self._workloads.complete(self.attributor.step(window, ends_interval=ends_interval))
+
+    def _with_early_losses(self, window: Window) -> Window:
+        """A task that was lost while the trace warmed up is missing from the windows that count."""
+        lost = dict(window.lost)
+        self._tasks_lost_early += lost.pop("tasks", 0)
+        if self._tasks_lost_early and not window.warm_up:
+            lost["tasks"], self._tasks_lost_early = self._tasks_lost_early, 0
+        return window._replace(lost=lost)
 
     def warm_up(self) -> list[Step]:
         """Call once, before `steps`. Counting begins as this returns."""

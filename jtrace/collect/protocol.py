@@ -18,7 +18,7 @@ class Collector(Protocol):
         """Returns whether a phase has begun since the last window."""
 
     def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
-        """Closes a window, and returns all of it but the sensor readings."""
+        """Closes a window then, or as soon after as it can. Returns all but the sensor readings."""
 
     def complete(self, window: Window, next_end_ns: int, *, ends_interval: bool) -> Window:
         """Adds what is gathered off the loop, and may wait for it: stacks and network bytes."""

@@ -34,6 +34,11 @@ def present_cpus() -> list[int]:
     return _cpu_list("/sys/devices/system/cpu/present") or list(range(os.cpu_count() or 1))
 
 
+def tickless_cpus() -> list[int]:
+    """Those that stop their tick while one task runs, as the boot option `nohz_full` asks."""
+    return _cpu_list("/sys/devices/system/cpu/nohz_full")
+
+
 def _cpu_folder(sysfs: str, number: int) -> str:
     root = sysfs if os.path.isdir(f"{sysfs}/devices/system/cpu") else "/sys"
     return f"{root}/devices/system/cpu/cpu{number}"

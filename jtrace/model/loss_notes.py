@@ -1,8 +1,11 @@
 """What each kind of loss means for the figures."""
 
-# These are in a report only if they happened, and only without BPF.
+# These are in a report only if they happened.
 RARE_LOSS_NOTES = {
     "markers": "Markers came faster than they could be read, so some phases are missing.",
+    "unfollowed_markers": (
+        "The kernel had no memory to follow some markers, so phases or zones are missing."
+    ),
     "process_ends": (
         "Some processes ended between two readings, and no traced process waited for them. What "
         "they used after the last one is missing."

@@ -1,7 +1,6 @@
 """Turning the kernel ledger's records into windows."""
 
 import os
-import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -98,8 +97,8 @@ class BpfCollector:
         self._cpus.open_counters()
         self._ledger.begin(cleanup)
         self._cpus.start_counting()
-        self._start_ns = time.monotonic_ns()
-        self._cpus.flush(self._start_ns)
+        self._cpus.flush()
+        self._start_ns = self._ledger.state().window_start_ns
         self._census = self._ledger.drain()
 
     def _follow_markers(
@@ -179,11 +178,13 @@ class BpfCollector:
         self._apply_focus()
         if self._cpus.follow_hotplug() and self._uses_perf_events:
             self._notes.append(_HOTPLUG_NOTE)
-        self._cpus.flush(end_ns, is_last=is_last)
+        self._cpus.flush(is_last=is_last)
         raw_accounts, self._census = self._census + self._ledger.drain(), []
         if self._probes:
             raw_accounts = self._probes.complete(raw_accounts)
         state, earlier = self._ledger.state(), self._state_so_far
+        # On a busy machine, much may have run since the caller read the clock.
+        end_ns = state.window_start_ns
         # Edges first: a marker reports the span that it ends before it shows the new one.
         edges = list(self._ledger.latest_edges()) if state.timelines_created else []
         self.take_news()

@@ -66,10 +66,8 @@ class Cpus:
                 has_come = True
         return has_come
 
-    def flush(self, end_ns: int, *, is_last: bool = False) -> None:
-        self.online = self._ledger.flush(
-            end_ns, self._class_by_cpu, self._siblings, is_last=is_last
-        )
+    def flush(self, *, is_last: bool = False) -> None:
+        self.online = self._ledger.flush(self._class_by_cpu, self._siblings, is_last=is_last)
 
     def take_busy_ns(self) -> dict[int, int]:
         """Of each online CPU, since the last call."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from jtrace import ebpf
 from jtrace.ebpf import records
-from jtrace.errors import JtraceError
+from jtrace.errors import JtraceError, NoBpfError
 from jtrace.kernel import libbpf
 from jtrace.kernel.bpf_features import BpfFeatures
 from jtrace.kernel.bpf_syscall import ATTACH_UPROBE_MULTI, run_program
@@ -22,7 +22,7 @@ _HOOKS = (
     "on_switch",
     "before_timer",
     "after_timer",
-    "on_fork",
+    "on_birth",
     "on_exec",
     "on_rename",
     "on_exit",
@@ -34,7 +34,7 @@ _MARKER_PROGRAMS = ("on_marker_sleepable", "on_marker_atomic", "before_marker")
 _PACKED_KEY = struct.Struct(f"{ctypes.sizeof(records.AccountKey)}s")
 _SUSPENDED_KEY = struct.Struct("QQ")
 _SPAN_SUMS = struct.Struct("5Q")
-_ZONE_MAPS = ("zone_paths", "zone_spans_0", "zone_spans_1", "suspended_zones")
+_ZONE_MAPS = ("zone_paths", "zone_spans_0", "zone_spans_1", "suspended_zones", "spare_stacks")
 _WRITER_WAIT_S = 1.0
 
 Fields = tuple[Any, ...]
@@ -67,14 +67,14 @@ def compiled_programs(name: str) -> bytes:
         raise JtraceError(f"{path} was never built", "install jtrace with pip") from error
 
 
-def refused(action: str, error: OSError) -> JtraceError:
+def refused(action: str, error: OSError) -> NoBpfError:
     remedies = {
-        errno.EPERM: "run jtrace as root, under sudo",
+        errno.EPERM: "allow it in the seccomp, SELinux or AppArmor policy, or run jtrace as root",
         errno.EMFILE: "raise the limit on open files (ulimit -n)",
         errno.ENOMEM: "free some memory, or raise this cgroup's limit",
     }
-    fallback = f"jtrace needs Linux 5.15 or later; set {libbpf.DEBUG_VARIABLE}=1 to see the reason"
-    return JtraceError(
+    fallback = f"set {libbpf.DEBUG_VARIABLE}=1 to see the kernel's reason"
+    return NoBpfError(
         f"the kernel would not {action} jtrace's programs ({error.strerror})",
         remedies.get(error.errno or 0, fallback),
     )
@@ -103,6 +103,7 @@ class Ledger:
         for name in () if has_zones else _ZONE_MAPS:
             self.object.set_max_entries(name, 1)
         self._possible_cpus = config.possible_cpus
+        self._is_launched = config.target_kind == records.TargetKind.TARGET_LAUNCHED
         self._refusal: OSError | None = None
         self._loading = threading.Thread(target=self._load, name="jtrace-load")
         self._loading.start()
@@ -137,6 +138,10 @@ class Ledger:
             self.object.program("census").iterate()
         except OSError as error:
             raise refused("attach", error) from error
+        if self._is_launched and not self.state().launcher_exec_id:
+            raise NoBpfError(
+                "the kernel would not let jtrace follow the command", "free some memory"
+            )
 
     def _configure(self, config: records.Config) -> None:
         self.object.set_constants(bytes(config))
@@ -167,18 +172,16 @@ class Ledger:
 
     def flush(
         self,
-        end_ns: int,
         cpu_classes: Mapping[int, int],
         siblings: Mapping[int, int],
         *,
         is_last: bool,
     ) -> set[int]:
-        """Charges every running task, and turns to the other half. Returns the online CPUs."""
+        """Ends the window, at the state's new `window_start_ns`. Returns the online CPUs."""
         online = set()
         deadline = time.monotonic() + _WRITER_WAIT_S
         for cpu, cpu_class in cpu_classes.items():
             request = records.FlushRequest(
-                end_ns,
                 self._closing_half,
                 cpu_class,
                 is_last,

@@ -14,6 +14,7 @@ from jtrace.kernel import libbpf, open_files, topology
 from jtrace.kernel.bpf_features import probe_features
 from jtrace.kernel.cgroups import Hierarchy, mounted_hierarchies
 from jtrace.kernel.processes import network_of
+from jtrace.kernel.time_namespaces import own_offsets
 from jtrace.model.settings import Scope, Settings, ZoneMode
 
 
@@ -59,6 +60,7 @@ class LedgerPlan:
         v2, v1 = self.hierarchies
         return records.Config(
             target_cgroup=scope.cgroup_id | (records.CGROUP_V1 if scope.cgroup_hierarchy else 0),
+            clock_offset_ns=own_offsets().monotonic_ns,
             target_kind=records.TargetKind[f"TARGET_{scope.kind.upper()}"],
             root_pid=scope.pid,
             tracer_pid=os.getpid(),
@@ -72,6 +74,7 @@ class LedgerPlan:
             is_arm64=os.uname().machine == "aarch64",
             # An offline CPU hides its siblings.
             has_siblings=bool(self.siblings or set(topology.present_cpus()) - self.online_cpus),
+            has_tickless_cpus=bool(topology.tickless_cpus()),
             own_network=self.host_networks[0],
             host_network=self.host_networks[1],
         )

@@ -20,7 +20,13 @@ from jtrace.model.compare.samples import OWN_METRICS
 from jtrace.model.text import decode_path
 
 _MAX_PROBES = 8
-_LEDGER_MAPS = {"tasks": "tasks", "timelines": "timelines", "cpus": "cpus", "state": ".bss"}
+_LEDGER_MAPS = {
+    "tasks": "tasks",
+    "spare_tasks": "spare_tasks",
+    "timelines": "timelines",
+    "cpus": "cpus",
+    "state": ".bss",
+}
 _SPILL_KEY = bytes(records.AccountKey(phase=records.ReservedPhase.PHASE_OTHER))
 _SPILL_NOTE = (
     f"The probes had over {MAX_SUMS:,} sums in one window. The rest of their counts are in the "

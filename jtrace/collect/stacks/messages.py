@@ -9,7 +9,12 @@ from jtrace.model.stacks import Frame
 from jtrace.target.user import User
 
 # By the sampler's name for each, the ledger's.
-SHARED_MAPS = {"tasks": "tasks", "timelines": "timelines", "ledger": ".bss"}
+SHARED_MAPS = {
+    "tasks": "tasks",
+    "spare_tasks": "spare_tasks",
+    "timelines": "timelines",
+    "ledger": ".bss",
+}
 
 
 class Order(NamedTuple):

@@ -94,10 +94,17 @@ JTRACE__INLINE void *jtrace__only_element(void *array)
 	return bpf_map_lookup_elem(array, &index);
 }
 
+/* As find_task_state() in the ledger. */
 JTRACE__INLINE void *jtrace__find(void *task)
 {
-	void *known = jtrace__task_storage(JTRACE__MAP(tasks), task, 0, 0);
+	void *state = jtrace__only_element(JTRACE__MAP(state)), *known = 0;
 
+	if (state && JTRACE__WORD(state, ledger_state, spare_tasks)) {
+		u64 address = (u64)task;
+
+		known = bpf_map_lookup_elem(JTRACE__MAP(spare_tasks), &address);
+	}
+	known = known ?: jtrace__task_storage(JTRACE__MAP(tasks), task, 0, 0);
 	if (!known || !*JTRACE__AT(known, task_state, ready) || !*JTRACE__AT(known, task_state, in_target))
 		return 0;
 	return known;
