@@ -21,6 +21,14 @@ GLOBAL int belongs_to_target(u64 task_address)
 	return descends_from_root(task_address);
 }
 
+/* By a change of that release that types show. */
+INLINE int is_before_6_2(void)
+{
+	struct mm_struct___atomic_rss *old = NULL;
+
+	return FIELD_EXISTS(old->rss_stat);
+}
+
 /* Half of the spares are kept for the target's tasks that are born or run during the trace. */
 GLOBAL int take_spare(u64 task_address, u32 occasion)
 {
@@ -36,14 +44,13 @@ GLOBAL int take_spare(u64 task_address, u32 occasion)
 	 * Before Linux 6.2, a hook that has interrupted another's lookup finds no storage although there
 	 * is some. A second state would count the work twice.
 	 */
-	if (occasion == WHILE_RUNNING && PEEK(task->bpf_storage))
+	if (occasion == WHILE_RUNNING && is_before_6_2() && PEEK(task->bpf_storage))
 		return 0;
 	if (state.spare_tasks < room && !bpf_map_update_elem(&spare_tasks, &task_address, blank, UPDATE_IF_ABSENT)) {
 		ATOMIC_ADD(state.spare_tasks, 1);
 		return 1;
 	}
-	if (occasion != WHILE_RUNNING) /* else the next hook tries again */
-		count_loss(LOST_TASKS);
+	count_loss(LOST_TASKS); /* each later hook tries again */
 	return 0;
 }
 

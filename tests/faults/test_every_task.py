@@ -39,7 +39,7 @@ class MemoryCgroup:
             pytest.skip("new cgroups have no memory controller")
         lines = (line.split(":") for line in Path("/proc/self/cgroup").read_text().splitlines())
         own = next(path for _, kinds, path in lines if kinds == ("memory" if self.is_v1 else ""))
-        self.usual_members = Path(f"{self.folder.parent}{own}/cgroup.procs")
+        self.usual_folder = Path(f"{self.folder.parent}{own}")
 
     def leave_no_room(self):
         """Version 1 takes no limit below what is in use."""
@@ -53,13 +53,15 @@ class MemoryCgroup:
 def no_task_storage(new_cgroup, monkeypatch):
     """The kernel charges a map's entries to the cgroup that made the map, which here is full."""
     cgroup, load = MemoryCgroup(new_cgroup), libbpf.BpfObject.load
+    # Version 1 can take one thread, which spares the cgroup pages that would later be freed.
+    entrance = "tasks" if cgroup.is_v1 else "cgroup.procs"
 
     def load_in_cgroup(self):
-        cgroup.members.write_text("0")
+        cgroup.folder.joinpath(entrance).write_text("0")
         try:
             load(self)
         finally:
-            cgroup.usual_members.write_text("0")
+            cgroup.usual_folder.joinpath(entrance).write_text("0")
         cgroup.leave_no_room()
 
     monkeypatch.setattr(libbpf.BpfObject, "load", load_in_cgroup)
