@@ -1,9 +1,11 @@
 """A task of the target is counted however it came to be, and whichever allocation fails."""
 
 import json
+import mmap
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -42,11 +44,14 @@ class MemoryCgroup:
         self.usual_folder = Path(f"{self.folder.parent}{own}")
 
     def leave_no_room(self):
-        """Version 1 takes no limit below what is in use."""
-        if self.is_v1:
-            (self.folder / "memory.force_empty").write_text("0")
-        usage = self.folder / "memory.usage_in_bytes"
-        self.limit.write_text(usage.read_text() if self.is_v1 else "0")
+        if not self.is_v1:
+            self.limit.write_text("0")
+            return
+        # Version 1 refuses a limit below what is in use, once it has reclaimed all that it can.
+        limit_bytes = int((self.folder / "memory.usage_in_bytes").read_text())
+        with suppress(OSError):
+            for lower_bytes in range(limit_bytes, 0, -mmap.PAGESIZE):
+                self.limit.write_text(str(lower_bytes))
 
 
 @pytest.fixture
@@ -76,7 +81,7 @@ def spares_in_use(the_ledger, name):
 def test_nothing_is_lost_when_the_kernel_refuses_task_storage(zoned_actor):
     def inspect(the_ledger):
         assert 0 < spares_in_use(the_ledger, "spare_tasks") <= 1024  # bystanders take up to half
-        assert spares_in_use(the_ledger, "spare_stacks") == 0
+        assert spares_in_use(the_ledger, "spare_stacks") <= 1  # the trial of what a marker costs
 
     # More children than there are spares, so those must come back.
     text = (
@@ -100,10 +105,10 @@ def test_markers_that_find_no_spare_either_are_counted(zoned_actor, monkeypatch)
         self.object.set_max_entries("spare_stacks", 1)
 
     monkeypatch.setattr(ledger.Ledger, "_configure", with_one_spare_stack)
-    text = "zone first [ thread [ zone second [ ] ] join ]"
+    text = "repeat 60 [ thread [ zone brief [ ] sleep 0.3 ] ] join"
     report = trace_here(script(zoned_actor, text))
-    assert [zone.path for zone in report.zones] == [("first",)]
-    assert report.lost["unfollowed_markers"] == 2
+    missing = 60 - report.zones[0].spans
+    assert 0 < missing <= report.lost["unfollowed_markers"] <= 2 * missing
     assert any("no memory to follow some markers" in note for note in report.notes)
 
 

@@ -18,6 +18,7 @@ from jtrace.ebpf.records import NetworkEvent
 from jtrace.kernel.bpf_syscall import Map
 from jtrace.kernel.libbpf import RingBuffer
 from jtrace.kernel.networks import Links, LinkSocket, named_networks
+from jtrace.kernel.processes import process_folder
 
 _MAX_HELD = 1024
 _MAX_NAMED = 32
@@ -193,7 +194,7 @@ class NetworkWatcher:
             raise OSError(f"only {self._max_held:,} are read at once")
         for pid in network.cgroup_by_pid:
             with suppress(FileNotFoundError, ProcessLookupError):
-                return LinkSocket(f"/proc/{pid}/ns/net", number)
+                return LinkSocket(f"{process_folder(pid)}/ns/net", number)
         with suppress(FileNotFoundError, ProcessLookupError):
             return LinkSocket(named_networks().get(number, ""), number)
         return None
