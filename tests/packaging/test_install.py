@@ -72,7 +72,10 @@ def test_a_wheel_built_from_the_sdist(source, tmp_path, no_compiler, actor):
     assert wheel.name.endswith(f"-cp311-abi3-linux_{os.uname().machine}.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
-    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"jtrace"}
+    (launcher,) = (
+        name for name in names if not name.startswith("jtrace/") and "-info/" not in name
+    )
+    assert launcher.endswith(".data/scripts/jtrace")
     assert {"jtrace/tui/app.tcss", "jtrace/export/report.schema.json"} <= set(names)
     install_and_trace(wheel, tmp_path, no_compiler, actor)
 
