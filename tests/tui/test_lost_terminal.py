@@ -2,11 +2,13 @@
 
 import json
 import os
+import shlex
 import signal
 import termios
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support.running import JTRACE, script, started
@@ -70,6 +72,16 @@ def test_sigterm_ends_a_replay_on_a_stalled_terminal():
         assert terminal.process.wait(PATIENCE_S) == 0
 
 
+@pytest.mark.parametrize(("options", "words"), [(["--tui"], "POWER"), ([], "phase")])
+def test_sigterm_gets_a_report_from_attach_on_a_stalled_terminal(attach, options, words):
+    with on_terminal(*attach, *options) as terminal:
+        terminal.expect(words)
+        stall(terminal)
+        terminal.process.terminate()
+        assert terminal.process.wait(PATIENCE_S) == 0
+    assert json.loads(attach[-1].read_text())["wall_s"] > 0
+
+
 def test_sigterm_closes_the_view_of_a_command_that_goes_on(tmp_path):
     text = f"trap '' TERM; until [ -e {tmp_path}/gate ]; do sleep 0.05; done; exit 3"
     with viewing(JTRACE, "run", "--tui", "--", "sh", "-c", text) as terminal:
@@ -81,12 +93,12 @@ def test_sigterm_closes_the_view_of_a_command_that_goes_on(tmp_path):
         assert terminal.finish() == 3
 
 
-def test_a_sigcont_without_a_stop_changes_nothing():
+def test_the_terminal_is_restored_after_a_sigcont_without_a_stop():
     """systemd and `timeout` send one after SIGTERM."""
     with viewing(*REPLAY) as terminal:
+        terminal.output = b""
         terminal.process.send_signal(signal.SIGCONT)
-        terminal.type("/")
-        terminal.expect("Filter:")
+        terminal.expect("Processes")
         terminal.process.terminate()
         assert terminal.finish() == 0
         assert termios.tcgetattr(terminal.fd)[3] & termios.ECHO
@@ -103,6 +115,22 @@ def test_a_stopped_view_gives_the_terminal_back_and_returns():
         terminal.expect("Processes")
         terminal.type("q")
         assert terminal.finish() == 0
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTSTP, signal.SIGSTOP], ids=repr)
+def test_a_shell_can_kill_a_view_that_is_stopped(stop):
+    with on_terminal("env", "HISTFILE=", "bash", "--norc", "-i") as terminal:
+        terminal.type(shlex.join(map(str, REPLAY)) + "\n")
+        terminal.expect("Processes")
+        (view,) = psutil.Process(terminal.process.pid).children()
+        try:
+            view.send_signal(stop)
+            terminal.expect("Stopped")
+            terminal.type("kill %1\n")
+            view.wait(PATIENCE_S)
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                view.kill()
 
 
 @pytest.mark.parametrize(
