@@ -32,8 +32,7 @@ class Identity(Protocol):
     def gid(self) -> int: ...
     @property
     def groups(self) -> Sequence[int]: ...
-    @property
-    def variables(self) -> Mapping[str, str]: ...
+    def environment(self, own: Mapping[str, str]) -> dict[str, str]: ...
 
 
 class CommandMeter(Source):
@@ -63,9 +62,10 @@ class CommandMeter(Source):
         assert self._keeper.stdin
         assert self._keeper.stdout
         self._orders, self._exits = self._keeper.stdin, self._keeper.stdout
+        environment = user.environment(os.environ) if user else os.environ
         job = {
             "command": wanted.address,
-            "variables": {**_PLAIN_OUTPUT, **(user.variables if user else {})},
+            "environment": {**environment, **_PLAIN_OUTPUT},
             "identity": user and [user.uid, user.gid, list(user.groups)],
         }
         self._unsent_job = json.dumps(job).encode() + b"\n"

@@ -42,7 +42,7 @@ def _become_command(job: dict[str, Any], output_fd: int) -> NoReturn:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
-        os.execve("/bin/sh", ["sh", "-c", job["command"]], {**os.environ, **job["variables"]})
+        os.execve("/bin/sh", ["sh", "-c", job["command"]], job["environment"])
     finally:
         os._exit(126)
 

@@ -40,7 +40,16 @@ def _shares_our_devices(pid: int) -> bool:
 class GpuSet:
     """Looks for GPUs from the moment it is made. Call `open` before anything else."""
 
-    def __init__(self, settings: Settings, scope: Scope, *, shares_environment: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        scope: Scope,
+        environment: Mapping[str, str] = os.environ,
+        *,
+        shares_environment: bool,
+    ) -> None:
+        """`environment` is the target's if `shares_environment`. Else that is read from /proc."""
+        self._environment = environment
         self._settings = settings
         self._scope = scope
         self._shares_environment = shares_environment
@@ -62,7 +71,7 @@ class GpuSet:
         if names:
             return named(found.devices, names), []
         if self._shares_environment:
-            return visible(found.devices, os.environ)
+            return visible(found.devices, self._environment)
         environment = _environment_of(pid) if pid else {}
         return visible(found.devices, environment, shares_our_devices=_shares_our_devices(pid))
 
