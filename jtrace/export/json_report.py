@@ -46,12 +46,15 @@ def _zone(zone: ZoneRow) -> Json:
 
 def _energy(energy: Energy) -> Json:
     domains = [domain._asdict() for domain in energy.domains]
-    return energy._asdict() | {
+    result = energy._asdict() | {
         "domains": domains,
         "range_j": energy.range_j and list(energy.range_j),
         "idle_range_w": energy.idle_range_w and list(energy.idle_range_w),
         "split_by": dict(energy.split_by),
     }
+    if energy.covered_s is None:
+        del result["covered_s"]
+    return result
 
 
 def _stretch(stretch: Stretch) -> Json:

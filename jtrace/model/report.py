@@ -132,6 +132,8 @@ class Energy(NamedTuple):
     shared_idle_j: float | None = None
     calibration: str | None = None
     carbon_g_per_kwh: float | None = None
+    covered_s: float | None = None
+    """Only for a job with resets or failed readings: the time to divide `machine_j` by."""
 
     @property
     def sensor_name(self) -> str:
@@ -234,6 +236,8 @@ class Report(NamedTuple):
     @property
     def energy_covered_s(self) -> float:
         """The time to divide the CPUs' joules by: they leave out resets and failed readings."""
+        if self.energy and self.energy.covered_s:
+            return self.energy.covered_s
         if not (self.has_energy_gaps and self.energy and self.energy.machine_j):
             return self.wall_s
         read = [

@@ -13,13 +13,13 @@ from jtrace.model.job import cover, stacks, tables
 from jtrace.model.job.merge import JobMerge
 from jtrace.model.settings import Sampling
 from jtrace.model.stacks import Frame, StackRow
-from jtrace.model.window import Span
+from jtrace.model.window import EnergyReading, Span
 from jtrace.workflows.job_report import job_report
 
 from support.jobs import rank_file, rank_setup, rank_windows
 from support.meters import watts
 from support.reports import full_report
-from support.running import by_name, checked, has_note
+from support.running import by_name, checked, has_note, jtrace
 from support.windows import PACKAGE, SECOND, account, report_of, window
 
 
@@ -64,6 +64,40 @@ def test_ranks_that_overlap_in_any_way_count_their_host_once(tmp_path, seed):
         own = [second for second in seconds if phase["name"] in phases_at(second)]
         assert phase["wall_s"] == pytest.approx(len(own))
         assert phase["machine_energy_j"] == pytest.approx(sum(10 + 20 * busy(s) for s in own))
+
+
+def with_reset_at(second):
+    def change(each):
+        reset = (EnergyReading(PACKAGE.name, None, True),)
+        return each._replace(readings=reset) if each.start_ns == second * SECOND else each
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("hosts", "resets", "machine_j", "mean_w"),
+    [
+        (("n1", "n1"), (1, None), 200, 50),
+        (("n1", "n1"), (None, 1), 200, 50),
+        (("n1", "n1"), (1, 2), 200, 50),
+        (("n1", "n1"), (1, 1), 150, 50),
+        (("n1", "n2"), (1, None), 350, 100),
+    ],
+)
+def test_a_counter_that_was_reset_leaves_the_watts_right(
+    tmp_path, hosts, resets, machine_j, mean_w
+):
+    files = [
+        rank_file(tmp_path, host, 0, "aaaa", lambda _: 2, change=with_reset_at(second or -1))
+        for host, second in zip(hosts, resets, strict=True)
+    ]
+    report, _ = job_report(files, {})
+    assert report.energy.machine_j == pytest.approx(machine_j)
+    assert report.phases[-1].machine_energy_j == pytest.approx(machine_j)
+    assert machine_j / report.energy_covered_s == pytest.approx(mean_w)
+    assert document(report)["energy"]["covered_s"] == pytest.approx(machine_j / mean_w)
+    (tmp_path / "job.json").write_text(render_json(report))
+    assert f"({mean_w}" in jtrace("report", tmp_path / "job.json").stdout
 
 
 def test_hosts_add_up_and_show_their_imbalance(tmp_path):

@@ -1,8 +1,10 @@
 """Which time of a host's has been counted already, in all and in each phase."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from jtrace.model.history_rows import MACHINE, Stretch
 from jtrace.model.report import Report
 from jtrace.model.series import Series
 
@@ -27,7 +29,7 @@ def length_s(intervals: Iterable[Interval]) -> float:
 
 def extent(report: Report) -> Interval:
     begin_ns = round(report.started_at_s * 1e9)
-    return begin_ns, begin_ns + round(report.wall_s * 1e9)
+    return begin_ns, begin_ns + round(report.elapsed_s * 1e9)
 
 
 class _Stay(NamedTuple):
@@ -53,13 +55,42 @@ def _outside(stays: Iterable[_Stay], covered: Sequence[Interval]) -> Iterator[_S
             begin_ns = until_ns
 
 
-def _running_total(rank: Report, series: str) -> Series:
+def _running_total(rank: Report, amount_of: Callable[[Stretch], float]) -> Series:
     origin_ns, total = extent(rank)[0], Series()
     total.add(origin_ns, 0.0)
-    for start_s, end_s, _, watts, coverage in rank.history:
-        joules = (watts.get(series) or 0) * (end_s - start_s) * coverage.get(series, 1)
-        total.add(origin_ns + round(end_s * 1e9), total.values[-1] + joules)
+    for stretch in rank.history:
+        end_ns = origin_ns + round(stretch.end_s * 1e9)
+        total.add(end_ns, total.values[-1] + amount_of(stretch))
     return total
+
+
+def _read_s(series: str, stretch: Stretch) -> float:
+    if stretch.watts.get(series) is None:
+        return 0
+    return (stretch.end_s - stretch.start_s) * stretch.coverage.get(series, 1)
+
+
+def _joules(series: str, stretch: Stretch) -> float:
+    return (stretch.watts.get(series) or 0) * _read_s(series, stretch)
+
+
+def unread(rank: Report) -> list[Interval]:
+    """The stretches that a reset or a failed reading left without the machine's joules."""
+    origin_ns = extent(rank)[0]
+    return union(
+        (origin_ns + round(stretch.start_s * 1e9), origin_ns + round(stretch.end_s * 1e9))
+        for stretch in rank.history
+        if rank.has_energy_gaps and not _read_s(MACHINE, stretch)
+    )
+
+
+def _traced(rank: Report) -> list[_Stay]:
+    """All of its time, but for the holes in a damaged recording."""
+    begin_ns, end_ns = extent(rank)
+    if not rank.lost.get("recording_gaps"):
+        return [_Stay(begin_ns, end_ns)]
+    slots = union((slot.begin_ns, slot.end_ns) for slot in rank.timeline)
+    return [_Stay(begin_ns + from_ns, begin_ns + until_ns) for from_ns, until_ns in slots]
 
 
 def _amount(stays: Iterable[_Stay], total_at: Callable[[int], float]) -> float:
@@ -82,12 +113,19 @@ class News:
     def time_share(self, phase: str | None = None) -> float:
         return self._share(phase, int) or 0
 
+    def read_s(self) -> float:
+        """The new time for which the rank has the machine's joules."""
+        if not self._rank.has_energy_gaps:
+            return self._rank.wall_s * self.time_share()
+        total = _running_total(self._rank, partial(_read_s, MACHINE))
+        return _amount(self._new_stays[None], total.value_at)
+
     def energy_share(self, series: str, phase: str | None = None) -> float:
         """Of the joules of one series of the history."""
         if not self._new_stays.get(phase):
             return 0
         if series not in self._totals:
-            self._totals[series] = _running_total(self._rank, series)
+            self._totals[series] = _running_total(self._rank, partial(_joules, series))
         share = self._share(phase, self._totals[series].value_at)
         return self.time_share(phase) if share is None else share
 
@@ -103,15 +141,18 @@ class Cover:
     def whole(self) -> list[Interval]:
         return self._covered[None]
 
-    def add(self, rank: Report) -> News:
+    def add(self, rank: Report, gaps: Sequence[Interval] = ()) -> News:
+        """The rank covers nothing in the `gaps`, so a later one may."""
         whole = _Stay(*extent(rank))
-        stays: dict[str | None, list[_Stay]] = {None: [whole], **{p.name: [] for p in rank.phases}}
+        stays: dict[str | None, list[_Stay]] = {phase.name: [] for phase in rank.phases}
+        stays[None] = _traced(rank)
         for begin_ns, end_ns, walls_ns in (slot for slot in rank.timeline if slot[0] < slot[1]):
             edges_ns = whole.begin_ns + begin_ns, whole.begin_ns + end_ns
             for phase in walls_ns.keys() & stays.keys():
                 stays[phase].append(_Stay(*edges_ns, walls_ns[phase] / (end_ns - begin_ns)))
                 # JSON's seconds may be a nanosecond off.
                 self.is_rough |= walls_ns[phase] < end_ns - begin_ns - 1
+        stays = {key: list(_outside(own, gaps)) for key, own in stays.items()}
         new_stays = {}
         for key, own in stays.items():
             earlier = self._covered.get(key, [])

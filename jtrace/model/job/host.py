@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jtrace.model.history_rows import MACHINE, meter_series
-from jtrace.model.job.cover import Cover, Interval, length_s
+from jtrace.model.job.cover import Cover, Interval, length_s, unread
 from jtrace.model.job.devices import SharedGpu, SharedMeter
 from jtrace.model.job.energy import meaning, new_part, of_one_host
 from jtrace.model.job.tables import Tables, has_gpus, with_joules_scaled
@@ -30,7 +30,8 @@ class HostMerge:
         self._name = name
         self._first: Report | None = None
         self._tables = Tables()
-        self._cover = Cover()
+        self._cover, self._energy_cover = Cover(), Cover()
+        self._read_s = 0.0
         self._energies: list[Energy | None] = []
         self._phases: dict[str, tuple[float, float | None]] = {}
         self._gpus: dict[str, SharedGpu] = {}
@@ -49,11 +50,12 @@ class HostMerge:
         processes = tuple(row._replace(host=self._name) for row in rank.processes)
         self._tables.add(rank._replace(processes=processes))
         rank = rank._replace(phases=tuple(filter(self._tables.has_phase, rank.phases)))
-        news = self._cover.add(rank)
-        self._energies.append(rank.energy and new_part(rank.energy, news))
+        news, energy_news = self._cover.add(rank), self._energy_cover.add(rank, unread(rank))
+        self._read_s += energy_news.read_s()
+        self._energies.append(rank.energy and new_part(rank.energy, energy_news))
         for phase in rank.phases:
             wall_s, machine_j = self._phases.get(phase.name, (0.0, 0.0))
-            share = news.energy_share(MACHINE, phase.name)
+            share = energy_news.energy_share(MACHINE, phase.name)
             machine_j = known_sum((machine_j, times(phase.machine_energy_j, share)))
             self._phases[phase.name] = (
                 wall_s + phase.wall_s * news.time_share(phase.name),
@@ -89,6 +91,8 @@ class HostMerge:
         assert self._first
         energy, wall_s = of_one_host(self._energies), length_s(self.intervals)
         report = self._tables.filled(self._first)
+        if energy and energy.machine_j and report.has_energy_gaps:
+            energy = energy._replace(covered_s=self._read_s)
         phases = tuple(self._phase(row, energy) for row in report.phases)
         report = report._replace(
             host=report.host._replace(name=self._name),

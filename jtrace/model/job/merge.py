@@ -49,6 +49,22 @@ def _mixed_energy_note(hosts: Sequence[HostRow]) -> Iterator[str]:
         )
 
 
+def _covered_s(hosts: Sequence[HostRow], wall_s: float) -> float | None:
+    """The time by which the job's joules give its watts, if some host has gaps in its own.
+
+    In its gaps, each host is taken to have drawn what it did in the time that was read.
+    """
+    energies = [(row.energy, row.wall_s) for row in hosts if row.energy]
+    if not any(energy.covered_s for energy, _ in energies):
+        return None
+    read_j = sum(energy.machine_j or 0 for energy, _ in energies)
+    whole_j = sum(
+        (energy.machine_j or 0) * (own_s / energy.covered_s if energy.covered_s else 1)
+        for energy, own_s in energies
+    )
+    return wall_s * read_j / whole_j
+
+
 class JobMerge:
     def __init__(self, host_count: int) -> None:
         self._has_several_hosts = host_count > 1
@@ -133,6 +149,8 @@ class JobMerge:
     def report(self, notes: Iterable[str] = ()) -> Report:
         energy = summed([row.energy for row in self._hosts])
         knows_energy = meaning(energy) != meaning(None)
+        if energy and knows_energy:
+            energy = energy._replace(covered_s=_covered_s(self._hosts, length_s(self._intervals)))
         report = self._tables.filled(
             Report(
                 common(self._backends, SEVERAL),
