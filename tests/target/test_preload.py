@@ -10,7 +10,7 @@ import pytest
 
 from jtrace.target import preload
 
-from support.api import python
+from support.api import python, run_python
 from support.backends import on_both_backends
 from support.running import by_name, has_note, jtrace, trace
 
@@ -111,8 +111,7 @@ class TestNoComplaintFromTheLoader:
         (tmp_path / "script").chmod(0o755)
         assert_same_output(f"/usr/lib32/libc.so.6; {tmp_path}/script")
         for command in ("/usr/lib32/libc.so.6", f"{tmp_path}/script"):
-            with pytest.raises(OSError, match="another kind of machine"):
-                preload.preload_variables({}, command)
+            assert "ld.so" not in jtrace("run", "--", command).stderr
 
     def test_ldd_does_not_list_it(self):
         assert_same_output("ldd /bin/true | cut -d '(' -f 1")
@@ -183,6 +182,19 @@ class TestWithoutBpfANoteTellsOf:
         assert has_note(trace("sh", "-c", f"{marked} phase a; :", options=WITHOUT_BPF), UNREACHED)
         script = f"{plain} /dev/null /bin/true; /missing; /etc/passwd; :"
         assert not has_note(trace("sh", "-c", script, options=WITHOUT_BPF), "not seen")
+
+    def test_a_child_whose_static_parent_dropped_the_variables(self, build, zoned_actor):
+        command = build("starter", "-static"), "execv", "-", "clear", zoned_actor, "sleep", "1.1"
+        assert has_note(trace(*command, options=WITHOUT_BPF), UNREACHED)
+
+    def test_a_program_that_a_session_starts(self, as_nobody):
+        code = """
+import subprocess, jtrace
+with jtrace.Profiler().session() as session:
+    subprocess.run(["sleep", "1.1"])
+print(session.report.to_dict()["notes"])
+"""
+        assert "programs that a session starts" in run_python(python(code)).stdout
 
     def test_another_emitters_markers_in_a_childs_library(self, plugin_user):
         report = trace("sh", "-c", f"{plugin_user}; :", options=WITHOUT_BPF)

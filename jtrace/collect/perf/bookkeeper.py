@@ -11,7 +11,12 @@ from jtrace.collect.perf.phases import Label, PhaseLog
 from jtrace.collect.perf.polls import Detail, Poll, poll
 from jtrace.collect.perf.population import Population
 from jtrace.collect.perf.reaping import Reaped, Reaping
-from jtrace.collect.perf.unheard import SANDBOX_NOTE, SESSION_CHILDREN_NOTE
+from jtrace.collect.perf.unheard import (
+    SANDBOX_NOTE,
+    SESSION_CHILDREN_NOTE,
+    UNREACHED_NOTE,
+    lacks_library,
+)
 from jtrace.collect.perf.zones import ZoneLog
 from jtrace.kernel import task_usage
 from jtrace.kernel.processes import thread_ids
@@ -173,12 +178,15 @@ class Bookkeeper:
 
     def _note_if_unheard(self, process: Followed, found: Poll) -> None:
         """A program that the preloaded library is not at work in cannot say so itself."""
-        if not self._channel or not found.stat.has_executed or process.has_joined:
+        if not self._channel or not found.stat.has_executed or process.is_accounted_for:
             return
         if found.seccomp_filters > self._channel.seccomp_filters:
             self._note(SANDBOX_NOTE)
         elif not self._is_launched and process is not self.population.root:
             self._note(SESSION_CHILDREN_NOTE)
+        elif self._is_launched and lacks_library(process.pid or 0):
+            self._note(UNREACHED_NOTE)
+            process.is_accounted_for = True
 
     def _book_the_exit(self, command: Followed, found: Poll) -> bool:
         if not (final := task_usage.final_usage(command.pid or 0)):
@@ -240,7 +248,7 @@ class Bookkeeper:
         elif kind == Kind.FORKED:
             process.has_forked = True
             self.zones.may_have_missed_begins.add(process)
-        process.has_joined = True
+        process.is_accounted_for = True
         process.is_final |= kind == Kind.EXITING
         process.book(time_ns, event.usage, event.token, event.size_bytes)
         if len(event.detail) == REAPED_USAGE.size:

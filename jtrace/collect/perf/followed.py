@@ -56,8 +56,8 @@ class Followed:
         self.threads = 1
         self.has_forked = False
         """Whether it has said so. A second time, the PID is another process's."""
-        self.has_joined = False
-        """Whether the preloaded library has spoken for it."""
+        self.is_accounted_for = False
+        """Whether the preloaded library has spoken for it, or a note says that it cannot."""
         self.has_exited = self.is_final = False
         """Whether it is over, and whether it was read as it ended."""
         self.clock_ns = -1

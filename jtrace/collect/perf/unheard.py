@@ -1,9 +1,12 @@
 """The notes about markers that cannot reach a tracer without BPF."""
 
+import re
 from collections.abc import Iterator
 
+from jtrace.kernel.processes import process_folder
 from jtrace.target.channel import Channel, Unheard
 
+_LIBRARY_NAME = re.compile(rb"/preload(-[0-9a-f]{8})?\.so")
 _REMEDY = "Run jtrace under sudo to see them."
 SANDBOX_NOTE = (
     "Without BPF, markers are not seen in code that is loaded under a seccomp filter which jtrace "
@@ -19,8 +22,8 @@ _MEMORY_NOTE = (
 )
 UNREACHED_NOTE = (
     "Without BPF, markers are not seen in a program that cannot load jtrace's library, and one "
-    "ran. Such a program is static, setuid, 32-bit or not built on glibc, or runs in a chroot, in "
-    f"another IPC namespace or as another user. {_REMEDY}"
+    "ran. Such a program is static, setuid, 32-bit or not built on glibc; or it runs in a chroot, "
+    f"in another IPC namespace, as another user or without jtrace's variables. {_REMEDY}"
 )
 SESSION_CHILDREN_NOTE = (
     "Without BPF, markers are not seen in the programs that a session starts. Their work follows "
@@ -46,3 +49,13 @@ def unheard_notes(channel: Channel) -> Iterator[str]:
     yield from (note for cause, note in _NOTES.items() if channel.unheard(cause))
     if channel.strangers:
         yield _STRANGERS_NOTE
+
+
+def lacks_library(pid: int) -> bool:
+    """Whether the process has glibc and not the preloaded library, which is mapped before it."""
+    try:
+        with open(f"{process_folder(pid)}/maps", "rb") as file:
+            maps = file.read()
+    except OSError:
+        return False
+    return b"/libc.so.6" in maps and not _LIBRARY_NAME.search(maps)
