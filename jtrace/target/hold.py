@@ -6,7 +6,7 @@ import select
 import stat
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import suppress
 
 from jtrace.kernel.own_process import seccomp_filters
 
@@ -21,27 +21,29 @@ def _is_pipe(fd: int) -> bool:
     return stat.S_ISFIFO(os.fstat(fd).st_mode)
 
 
-class HoldRequest(NamedTuple):
+class HoldRequest:
     """A process that waits for its probes."""
 
-    pid: int
-    release_fd: int
-    file_fd: int | None = None
-    """The file that it has just loaded. After a fork or a `dlclose` there is none."""
+    def __init__(self, pid: int, release_fd: int, file_fd: int | None = None) -> None:
+        self.pid = pid
+        self.file_fd = file_fd
+        """The file that it has just loaded. After a fork or a `dlclose` there is none."""
+        self.has_probes = False
+        """The answer. If so, the children of the process will wait for theirs."""
+        self._release_fd = release_fd
 
     def is_still_held(self) -> bool:
         poller = select.poll()
-        poller.register(self.release_fd, select.POLLERR)
+        poller.register(self._release_fd, select.POLLERR)
         return not poller.poll(0)
 
-    def answer(self, *, has_probes: bool) -> None:
-        """Lets the process go on. If it has probes, its children will wait for theirs."""
-        os.write(self.release_fd, bytes([has_probes]))
-
     def close(self) -> None:
-        os.close(self.release_fd)
+        """Lets the process go on."""
         if self.file_fd is not None:
-            os.close(self.file_fd)
+            os.close(self.file_fd)  # first, or it could keep the file's mount busy
+        with suppress(OSError):
+            os.write(self._release_fd, bytes([self.has_probes]))
+        os.close(self._release_fd)
 
 
 class Hold:

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from jtrace.collect.bpf.marked_files import FileId, MarkedFile, MarkedFiles, seen_by
+from jtrace.collect.bpf.marked_files import FileId, MarkedFile, MarkedFiles
 from jtrace.kernel import topology
 from jtrace.kernel.code_log import Change, CodeLog, Exited, Forked, Mapped, Overflowed
+from jtrace.kernel.file_places import FilePlace
 from jtrace.target.hold import HOLD_LIMIT_S
 
 _RING_BYTES = 64 * 1024
@@ -99,10 +100,9 @@ class LoadedFiles:
     def _look_at(self, change: Mapped, unmarked: set[tuple[int, int]]) -> None:
         # The process may be gone, and then another one's root has to stand in for its own.
         for pid in (change.pid, self._parents[change.pid], os.getpid()) if change.inode else ():
-            handle = seen_by(pid, change.path)
-            status = handle and handle.regular_status()
-            if status and status.st_ino == change.inode:
-                if mapped := self._files.of_handle(handle):
+            place = FilePlace(f"/proc/{pid}", change.path)
+            if status := place.status(change.inode):
+                if mapped := self._files.at(place, status):
                     self._found(change.pid, mapped.file)
                 else:
                     unmarked.add((change.device, change.inode))

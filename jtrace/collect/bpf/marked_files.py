@@ -1,6 +1,7 @@
 """Reading the markers of the files that a process has mapped."""
 
 import os
+import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from jtrace.collect.bpf.fork_gate import ForkGate, find_gate
 from jtrace.collect.bpf.given_zones import GivenZones
 from jtrace.collect.bpf.marker_sites import Site, marker_sites, record_offset
 from jtrace.collect.names import Note
-from jtrace.kernel.path_handles import Handle
+from jtrace.kernel.file_places import FilePlace
 from jtrace.kernel.processes import CodeFile, mapped_code, process_folder
 from jtrace.model.text import decode_path
 from jtrace.symbols.elf import ElfError, ElfFile, TooLargeError
@@ -38,16 +39,10 @@ class MarkedFile(NamedTuple):
 
 
 class MappedFile(NamedTuple):
-    """A marked file, and a way to reach it."""
+    """A marked file, and where a process has it."""
 
     file: MarkedFile
-    handle: Handle
-
-
-def seen_by(pid: int, path: bytes) -> Handle | None:
-    """The file at a path in a process's root. No link leads out of that root."""
-    root = Handle.of(f"{process_folder(pid)}/root")
-    return root and root.inside(path)
+    place: FilePlace
 
 
 class MarkedFiles:
@@ -63,11 +58,13 @@ class MarkedFiles:
         self._known: dict[tuple[int, ...], MarkedFile | None] = {}
         self._remembered_sites = 0
 
-    def of_descriptor(self, fd: int) -> MarkedFile | None:
+    def of_descriptor(self, fd: int, path: bytes) -> MarkedFile | None:
         """For a file that is open for reading."""
         status = os.fstat(fd)
+        if not stat.S_ISREG(status.st_mode):
+            return None
         if (key := _key(status)) not in self._known:
-            file = self._read(fd, status)
+            file = self._read(fd, status, decode_path(os.fsdecode(path)))
             if self._remembered_sites > _MAX_REMEMBERED_SITES:
                 self._known.clear()
                 self._remembered_sites = 0
@@ -75,39 +72,40 @@ class MarkedFiles:
             self._remembered_sites += 1 + len(file.sites if file else ())
         return self._known[key]
 
-    def of_handle(self, handle: Handle | None, inode: int | None = None) -> MappedFile | None:
-        """None also if the handle does not lead to a regular file with that inode number."""
-        status = handle and handle.regular_status()
-        if not (handle and status and inode in (None, status.st_ino)):
-            return None
+    def at(self, place: FilePlace, status: os.stat_result) -> MappedFile | None:
+        """The file that has this status. It is opened only if it is new."""
         try:
             file = self._known[_key(status)]
         except KeyError:
+            if not (handle := place.reach(status.st_ino)):
+                return None
             try:
                 with handle.open() as opened:
-                    file = self.of_descriptor(opened.fileno())
+                    file = self.of_descriptor(opened.fileno(), place.path)
             except OSError as error:
-                path = decode_path(os.readlink(handle.path))
-                self._note(f"Markers in {path}, if it has any, are not followed: {error.strerror}.")
+                self._note(
+                    f"Markers in {decode_path(os.fsdecode(place.path))}, if it has any, are not "
+                    f"followed: {error.strerror}."
+                )
                 return None
-        return file and MappedFile(file, handle)
+        return file and MappedFile(file, place)
 
     def of_process(self, pid: int, unmarked: set[CodeFile]) -> Iterator[MappedFile]:
         """`unmarked` spares the work on common libraries, when many processes are looked at."""
+        folder = process_folder(pid)
         for code, link in dict(mapped_code(pid)).items():
             if code in unmarked:
                 continue
-            if handle := Handle.of(link):
-                mapped = self.of_handle(handle)
-                if not mapped:
-                    unmarked.add(code)
-            else:  # that link takes CAP_SYS_ADMIN, and the process may have gone
-                mapped = self.of_handle(seen_by(pid, code.path.lstrip()), code.inode)
-            if mapped:
+            place = FilePlace(folder, code.path.lstrip(), link)
+            if not (status := place.status()):  # the link takes CAP_SYS_ADMIN
+                place = FilePlace(folder, code.path.lstrip())
+                status = place.status(code.inode)
+            if mapped := status and self.at(place, status):
                 yield mapped
+            elif status and _key(status) in self._known:
+                unmarked.add(code)
 
-    def _read(self, fd: int, status: os.stat_result) -> MarkedFile | None:
-        path = decode_path(os.readlink(f"/proc/self/fd/{fd}"))
+    def _read(self, fd: int, status: os.stat_result, path: str) -> MarkedFile | None:
         try:
             elf = ElfFile(fd)
             probes = read_probes(elf)

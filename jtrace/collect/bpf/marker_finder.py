@@ -1,5 +1,6 @@
 """Keeping the probes of the target's processes in step with the code that they have."""
 
+import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
@@ -7,11 +8,11 @@ from contextlib import closing, suppress
 from jtrace.collect.bpf.current_phases import PhasesUnderWay
 from jtrace.collect.bpf.fork_gate import SURE_WAIT_NS, open_gates
 from jtrace.collect.bpf.late_markers import LateMarkers, LoadedFiles
-from jtrace.collect.bpf.marked_files import MarkedFile, MarkedFiles
+from jtrace.collect.bpf.marked_files import MappedFile, MarkedFile, MarkedFiles
 from jtrace.collect.bpf.process_probes import ProcessProbes
 from jtrace.ebpf.records import CodeEvent, EventKind
+from jtrace.kernel.file_places import FilePlace
 from jtrace.kernel.libbpf import RingBuffer
-from jtrace.kernel.path_handles import Handle
 from jtrace.kernel.processes import CodeFile
 from jtrace.target.hold import HoldRequest
 
@@ -52,10 +53,15 @@ class MarkerFinder:
         self._waiting_command = pid
         self.loaded.add_member(pid)
         for path in libraries:
-            self._files.of_handle(Handle.of(path))
-        mapped = self._files.of_handle(Handle.of(program))
+            self._own_file(path)
+        mapped = self._own_file(program)
         if mapped and not mapped.file.has_fragile_semaphores:
             self._probes.update(pid, [mapped])
+
+    def _own_file(self, path: str) -> MappedFile | None:
+        place = FilePlace("/proc/self", os.fsencode(os.path.realpath(path)))
+        status = place.status()
+        return status and self._files.at(place, status)
 
     def probe_first_processes(self, start_ns: int) -> None:
         """For those that were in the target when the trace began."""
@@ -139,16 +145,16 @@ class MarkerFinder:
     def serve(self, requests: Iterable[HoldRequest]) -> None:
         for request in requests:
             with closing(request), suppress(OSError):  # one bad file must not cost the others
+                if (fd := request.file_fd) is not None:  # on NFS, root may be unable to open it
+                    self._files.of_descriptor(fd, os.readlink(b"/proc/self/fd/%d" % fd))
                 self.take_news()
-                if request.file_fd is not None:  # on NFS, root may be unable to open it
-                    self._files.of_descriptor(request.file_fd)
                 new = self._look_at(request.pid, set(), is_loaded=True)
                 if request.file_fd is None:
                     self._probes.wait_for_removal(request.pid)
                 files = self._probes.files_of(request.pid)
                 if request.is_still_held():
                     self._late.clear(request.pid, files)
-                    request.answer(has_probes=bool(files))
+                    request.has_probes = bool(files)
                 else:
                     self._late.suspect(request.pid, new)
 
@@ -163,10 +169,6 @@ class MarkerFinder:
         ready = [each for each in mapped if is_loaded or self._probes.is_loaded(pid, each.file)]
         if len(ready) < len(mapped):
             self._looks_at_loading[pid] = 0
-        if not (mapped or _exists(pid)):
+        if not (mapped or os.path.exists(f"/proc/{pid}")):
             self.loaded.remove_member(pid)
         return self._probes.update(pid, ready)
-
-
-def _exists(pid: int) -> bool:
-    return Handle.of(f"/proc/{pid}") is not None

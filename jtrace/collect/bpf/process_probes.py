@@ -22,7 +22,7 @@ from jtrace.collect.bpf.marker_sites import Site, gate_site
 from jtrace.collect.names import Note
 from jtrace.kernel import open_files
 from jtrace.kernel.path_handles import Handle
-from jtrace.kernel.processes import live_thread, mappings, owner_of, process_folder
+from jtrace.kernel.processes import live_thread, mappings, owner_of
 from jtrace.kernel.syscalls import pidfd_open
 
 EVERY_PROCESS = 0
@@ -206,7 +206,7 @@ class ProcessProbes:
         descriptors = 1 + self._linker.descriptors_for(self._sites(marked, on_demand=on_demand))
         if not self._take_descriptors(process.user, descriptors):
             return
-        if not (file := self._probed_file(pid, process.user, mapped)):
+        if not (file := self._probed_file(process.user, mapped)):
             self._give_back_descriptors(process.user, descriptors)
             return
         sites = self._sites(file.marked, on_demand=on_demand)
@@ -260,7 +260,7 @@ class ProcessProbes:
         self._descriptor_shares.give_back(user, count)
         self._free_descriptors += count
 
-    def _probed_file(self, pid: int, user: int, mapped: MappedFile) -> _ProbedFile | None:
+    def _probed_file(self, user: int, mapped: MappedFile) -> _ProbedFile | None:
         marked = mapped.file
         if (key := (marked.id, marked.version)) not in self._files:
             sites = [*self._sites(marked, on_demand=False), *self._sites(marked, on_demand=True)]
@@ -271,8 +271,9 @@ class ProcessProbes:
                     "with markers at once."
                 )
                 return None
+            if not (handle := mapped.place.reach(marked.id.inode, for_long=True)):
+                return None  # the process has let go of it
             self._number_shares.take(user, forms)
-            handle = mapped.handle.detached(f"{process_folder(pid)}/ns/mnt")
             numbers = self._linker.number_markers(sites)
             self._files[key] = _ProbedFile(marked, handle, numbers, user)
         return self._files[key]
