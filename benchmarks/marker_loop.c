@@ -1,4 +1,4 @@
-/* marker_loop KIND COUNT: prints the nanoseconds for each marker in a loop. */
+/* marker_loop KIND COUNT: prints the nanoseconds for each marker in a loop. The kind `wait` awaits input. */
 #include <jtrace.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +18,8 @@ int main(int argc, char **argv)
 	long count = atol(argv[2]);
 	double start_ns = now_ns();
 
+	if (!strcmp(argv[1], "wait"))
+		return getchar();
 	/* The loop's own cost is left in. */
 	if (!strcmp(argv[1], "zone")) {
 		for (long i = 0; i < count / 2; i++) {

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.costs import Cost, ratios
-from benchmarks.harness import JTRACE, build_with_markers, interleave, number_from
+from benchmarks.harness import JTRACE, attached, build_with_markers, interleave, number_from
 from jtrace.collect.bpf.marker_sites import marker_sites
 from jtrace.kernel import bpf_features, bpf_syscall
 from jtrace.symbols.elf import ElfFile
@@ -20,6 +20,7 @@ from jtrace.symbols.sdt import read_probes
 
 ROUNDS = 15
 TRACED_MARKERS = 100_000
+UNTRACED_MARKERS = 10**8
 _TIME_BY_NAME = """
 usdt:{0}:jtrace:zone_begin {{ @name[tid] = str(arg0); @began[tid] = nsecs; }}
 usdt:{0}:jtrace:zone_end {{ @ns[@name[tid]] = sum(nsecs - @began[tid]); }}
@@ -85,18 +86,37 @@ def _traced(program: str) -> Iterator[Cost]:
         yield Cost(f"a traced {kind} marker", own, beside, ratios(ours, theirs), limit)
 
 
+def _bystander(program: str) -> Cost:
+    def zones_ns() -> float:
+        return number_from(program, "zone", UNTRACED_MARKERS)
+
+    def beside_a_trace() -> float:
+        with subprocess.Popen([program, "wait", "0"], stdin=subprocess.PIPE) as target:
+            with attached("--pid", str(target.pid)):
+                return zones_ns()
+
+    ours, usual = interleave({"traced": beside_a_trace, "usual": zones_ns}, 2 * ROUNDS).values()
+    own, beside = f"{median(ours):.2f} ns", f"with no trace, {median(usual):.2f} ns"
+    what = "a zone marker outside the target, in a file that the target runs"
+    return Cost(what, own, beside, ratios(ours, usual), 1.02, "{:.3f}")
+
+
 def costs(folder: Path) -> Iterator[Cost]:
+    program = build_with_markers("marker_loop", folder)
     if bpf_features.probe_features().multi_uprobes:
-        yield from _traced(build_with_markers("marker_loop", folder))
+        yield from _traced(program)
     else:
-        print("The empty probe program needs Linux 6.6, so traced markers are not measured.")
+        print("The empty probe program needs Linux 6.10, so traced markers are not measured.")
+    yield _bystander(program)
     yield _untraced_python_zone()
 
 
 def _untraced_c(program: str) -> None:
     print("\nAn untraced C marker, with its loop")
     for kind in ("zone", "phase"):
-        print(f"{kind:<22}{median(number_from(program, kind, 10**8) for _ in range(9)):>9.2f} ns")
+        print(
+            f"{kind:<22}{median(number_from(program, kind, UNTRACED_MARKERS) for _ in range(9)):>9.2f} ns"
+        )
 
 
 def _import_time() -> None:

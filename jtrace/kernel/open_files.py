@@ -8,7 +8,7 @@ from jtrace.errors import JtraceError
 
 RESERVE = 16
 """For all that a trace opens in passing."""
-FOR_A_TRACE = 100
+FOR_A_TRACE = 96
 REMEDY = "raise the limit on open files (ulimit -n)"
 
 

@@ -58,7 +58,6 @@ def test_a_probed_file_is_overwritten_without_delay_or_harm(build, actor, measur
         run.process.stdout.readline()
         with stopped(run.process):
             release(run.process)
-            # The kernel would let the writer in after 45 s, with the probes still on.
             assert select.select([run.process.stdout], [], [], 20)[0]
             assert run.process.stdout.readline() == "unharmed\n"
-        assert has_note(run.report(), "open for writing")
+        assert "old" in by_name(run.report()["phases"])
