@@ -91,9 +91,11 @@ def _bystander(program: str) -> Cost:
         return number_from(program, "zone", UNTRACED_MARKERS)
 
     def beside_a_trace() -> float:
-        with subprocess.Popen([program, "wait", "0"], stdin=subprocess.PIPE) as target:
-            with attached("--pid", str(target.pid)):
-                return zones_ns()
+        with (
+            subprocess.Popen([program, "wait", "0"], stdin=subprocess.PIPE) as target,
+            attached("--pid", str(target.pid)),
+        ):
+            return zones_ns()
 
     ours, usual = interleave({"traced": beside_a_trace, "usual": zones_ns}, 2 * ROUNDS).values()
     own, beside = f"{median(ours):.2f} ns", f"with no trace, {median(usual):.2f} ns"
