@@ -116,9 +116,8 @@ def costs(folder: Path) -> Iterator[Cost]:
 def _untraced_c(program: str) -> None:
     print("\nAn untraced C marker, with its loop")
     for kind in ("zone", "phase"):
-        print(
-            f"{kind:<22}{median(number_from(program, kind, UNTRACED_MARKERS) for _ in range(9)):>9.2f} ns"
-        )
+        times_ns = [number_from(program, kind, UNTRACED_MARKERS) for _ in range(9)]
+        print(f"{kind:<22}{median(times_ns):>9.2f} ns")
 
 
 def _import_time() -> None:
