@@ -36,18 +36,14 @@ PROGRAMS = Path(__file__).with_name("programs")
 # Those boot guests, so they run only when they are named.
 collect_ignore = ["vm"]
 
-# How pytest words a miss of `approx`, or of a bound on a fraction.
-MISSED_TOLERANCE = r"±|\d\.\d+\)* [<>]|[<>]=? \(*\d+\.\d"
+pytest_plugins = ["support.verdicts"]
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """A VM's host can stall a live measurement. A real bias misses every time."""
     for item in items:
         if item.get_closest_marker("whole_machine"):
             item.add_marker(pytest.mark.alone)
-        if "kernel" in item.fixturenames or item.get_closest_marker("alone"):
-            item.add_marker(pytest.mark.flaky(reruns=2, only_rerun=MISSED_TOLERANCE))
 
 
 def pytest_collection_finish():

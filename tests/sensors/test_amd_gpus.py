@@ -1,4 +1,3 @@
-import os
 import sys
 import tarfile
 from pathlib import Path
@@ -12,6 +11,7 @@ from jtrace.sensors.gpu.discovery import LONG_WAIT_S, Discovery
 from jtrace.sensors.gpu.drm_clients import DrmClients
 
 from support.gpus import amd_card
+from support.machine import field_data
 
 BUS = "0000:03:00.0"
 
@@ -30,9 +30,7 @@ def devices(sysfs):
     ],
 )
 def test_real_trees(tmp_path, card, power_uw, celsius, use_percent, is_counted):
-    if not (folder := os.environ.get("JTRACE_FIELD_DATA")):
-        pytest.skip("JTRACE_FIELD_DATA names no folder of outside data")
-    with tarfile.open(Path(folder) / "amdgpu-sysfs.tar.xz") as archive:
+    with tarfile.open(field_data("amdgpu-sysfs.tar.xz")) as archive:
         for member in archive:
             _, found, rest = f"/{member.name}".partition(f"/{card}/")
             if found and member.isfile() and ".." not in rest:
