@@ -117,7 +117,7 @@ def booted(machine, modules=()):
     with ThreadPoolExecutor() as pool:
         kernel = pool.submit(kernel_image, machine)
         root = layers(architecture)
-    files = {"init": INSIDE / "init", "agent.py": INSIDE / "agent.py"}
+    files = {name: INSIDE / name for name in ("init", "agent.py", "capable.py")}
     files |= {"usr/bin/jtrace": INSIDE / "jtrace", **{path.name: path for path in modules}}
 
     with tempfile.TemporaryDirectory(prefix="jtrace-guest-") as folder:

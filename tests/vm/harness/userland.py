@@ -70,16 +70,19 @@ def _zig():
 
 
 def _native_files(architecture):
+    # A glob does not follow the link to ebpf.
+    sources = sorted({*ROOT.glob("jtrace/ebpf/*.[ch]"), *ROOT.glob("jtrace/**/*.[ch]")})
+
     def compile_them(folder):
-        for package in ("ebpf", "markers"):
-            (folder / SITE / "jtrace" / package).mkdir(parents=True)
+        for source in sources:
+            (folder / SITE / source.parent.relative_to(ROOT)).mkdir(parents=True, exist_ok=True)
         code = "import setup, sys; setup.compile_native_files(setup.Path(sys.argv[1]), sys.argv[2])"
         environment = {**os.environ, "PYTHONPATH": str(_zig())}
         arguments = folder / SITE, architecture.machine
         command(sys.executable, "-Bc", code, *arguments, cwd=ROOT, env=environment)
 
-    sources = [ROOT / "setup.py", *ROOT.glob("ebpf/*.[ch]"), *ROOT.glob("jtrace/markers/**/*.[ch]")]
-    return cached(BUILDS / f"native-{architecture.debian}", compile_them, sorted(sources))
+    made_from = [ROOT / "setup.py", *sources]
+    return cached(BUILDS / f"native-{architecture.debian}", compile_them, made_from)
 
 
 def _python_files():
