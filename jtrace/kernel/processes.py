@@ -36,7 +36,8 @@ class Mapping(NamedTuple):
         return address if self.start <= address < self.end else None
 
 
-def _has_memory(thread: int) -> bool:
+def has_memory(thread: int) -> bool:
+    """False for a thread that has ended, and for one of the kernel's."""
     try:
         os.readlink(f"/proc/{thread}/exe")
     except OSError as error:
@@ -46,9 +47,9 @@ def _has_memory(thread: int) -> bool:
 
 def live_thread(pid: int) -> int:
     """The id of a thread that has the process's memory. The main thread may have ended."""
-    if _has_memory(pid):
+    if has_memory(pid):
         return pid
-    alive = (thread for thread in thread_ids(pid) if _has_memory(thread))
+    alive = (thread for thread in thread_ids(pid) if has_memory(thread))
     return next(alive, pid)
 
 

@@ -7,10 +7,12 @@
 
 #define HOLD_LIMIT_S 2
 /*
- * JTRACE_HOLD is the socket's abstract name and then a secret, of this many characters each. Then
- * comes a star, for every file to be held, or a dash; and the tracer's number of seccomp filters.
+ * For each tracer, JTRACE_HOLD has the socket's abstract name and then a secret, of this many
+ * characters each. Then comes a star, for every file to be held, or a dash; the tracer's number of
+ * seccomp filters; and a comma if there are more.
  */
 #define PART_CHARS 32
+#define MAX_TRACERS 3
 #define NO_FILE (-1)
 
 enum {
@@ -18,38 +20,50 @@ enum {
 	AF_UNIX = 1, SOCK_DGRAM = 2, SOL_SOCKET = 1, SCM_RIGHTS = 1, SO_SNDTIMEO = 21, MSG_NOSIGNAL = 0x4000,
 };
 
-static struct { u16 family; char abstract, name[PART_CHARS]; } __attribute__((packed)) tracer;
-static char secret[PART_CHARS];
-static int holds_every_file, has_probes;
+static struct tracer {
+	struct { u16 family; char abstract, name[PART_CHARS]; } __attribute__((packed)) address;
+	char secret[PART_CHARS];
+	int holds_every_file, has_probes;
+} tracers[MAX_TRACERS];
+static int tracer_count;
+
+#define FOR_EACH_TRACER(each) for (struct tracer *each = tracers; each < tracers + tracer_count; each++)
 
 extern IMPORT int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
+
+/* Moves the text on. Returns whether it described a tracer. */
+static int take_tracer(const char **text, struct tracer *tracer)
+{
+	for (int i = 0; i < 2 * PART_CHARS; i++) {
+		if (!**text)
+			return 0;
+		*(i < PART_CHARS ? &tracer->address.name[i] : &tracer->secret[i - PART_CHARS]) = *(*text)++;
+	}
+	tracer->address.family = AF_UNIX;
+	tracer->holds_every_file = **text == '*';
+	*text += !!**text;
+	trust_filters(take_number(text));
+	return 1;
+}
 
 /* Copied now, because programs overwrite their environment to set their title. */
 int find_holding_tracer(char **environment)
 {
 	const char *value = VARIABLE(environment, "JTRACE_HOLD");
 
-	for (int i = 0; i < 2 * PART_CHARS; i++) {
-		if (!value[i])
-			return 0;
-		*(i < PART_CHARS ? &tracer.name[i] : &secret[i - PART_CHARS]) = value[i];
-	}
-	value += 2 * PART_CHARS;
-	holds_every_file = *value == '*';
-	value += !!*value;
-	trust_filters(take_number(&value));
-	tracer.family = AF_UNIX;
-	return 1;
+	while (tracer_count < MAX_TRACERS && take_tracer(&value, &tracers[tracer_count]))
+		tracer_count++;
+	return tracer_count > 0;
 }
 
-static int send_to_tracer(int file, int release)
+static int send_to_tracer(struct tracer *tracer, int file, int release)
 {
-	struct { const void *data; u64 size; } body = { secret, sizeof(secret) };
+	struct { const void *data; u64 size; } body = { tracer->secret, sizeof(tracer->secret) };
 	struct { u64 size; int level, type, files[2]; } rights = {
 		sizeof(rights) - (file == NO_FILE ? sizeof(int) : 0), SOL_SOCKET, SCM_RIGHTS, { release, file }
 	};
 	struct { void *name; u64 name_size; void *parts; u64 part_count; void *control; u64 control_size, flags; }
-		message = { &tracer, sizeof(tracer), &body, 1, &rights, sizeof(rights), 0 };
+		message = { &tracer->address, sizeof(tracer->address), &body, 1, &rights, sizeof(rights), 0 };
 	long limit[2] = { HOLD_LIMIT_S, 0 };
 	long socket = call(SOCKET, AF_UNIX, SOCK_DGRAM | O_CLOEXEC, 0, 0, 0);
 
@@ -61,13 +75,13 @@ static int send_to_tracer(int file, int release)
 	return sent > 0;
 }
 
-static void wait_for_probes(int file)
+static void wait_for_probes(struct tracer *tracer, int file)
 {
 	int pipe[2];
 
 	if (call(PIPE2, (long)pipe, O_CLOEXEC, 0, 0, 0) < 0)
 		return;
-	int sent = send_to_tracer(file, pipe[1]);
+	int sent = send_to_tracer(tracer, file, pipe[1]);
 	call(CLOSE, pipe[1], 0, 0, 0, 0);
 
 	struct { int file; short events, ready; } released = { pipe[0], POLLIN, 0 };
@@ -79,25 +93,32 @@ static void wait_for_probes(int file)
 		;
 	if (ready > 0)
 		call(READ, pipe[0], (long)&answer, 1, 0, 0);
-	has_probes = answer;
+	tracer->has_probes = answer;
 	call(CLOSE, pipe[0], 0, 0, 0, 0);
 }
 
-static void hold_child(void)
+/* After a fork, or once a library has been unloaded. */
+static void renew_probes(void)
 {
-	if (has_probes && is_surely_unfiltered())
-		wait_for_probes(NO_FILE);
+	FOR_EACH_TRACER(tracer) {
+		if (tracer->has_probes && is_surely_unfiltered() && begin_calls()) {
+			wait_for_probes(tracer, NO_FILE);
+			end_calls();
+		}
+	}
 }
 
 void hold_for(const struct link_map *object, int file)
 {
 	static int watches_forks;
 
-	if (!may_make_calls() || !(holds_every_file || has_marker_notes(file)))
-		return;
-	if (__register_atfork && !watches_forks++)
-		__register_atfork(0, 0, hold_child, 0);
-	wait_for_probes(file);
+	FOR_EACH_TRACER(tracer) {
+		if (!may_make_calls() || !(tracer->holds_every_file || has_marker_notes(file)))
+			continue;
+		if (__register_atfork && !watches_forks++)
+			__register_atfork(0, 0, renew_probes, 0);
+		wait_for_probes(tracer, file);
+	}
 }
 
 /* A library that is unloaded, overwritten in place and loaded again must not get its old probes. */
@@ -105,9 +126,6 @@ EXPORT int dlclose(void *library)
 {
 	int result = NEXT(dlclose) ? NEXT(dlclose)(library) : 0; /* musl unloads nothing */
 
-	if (has_probes && is_surely_unfiltered() && begin_calls()) {
-		wait_for_probes(NO_FILE);
-		end_calls();
-	}
+	renew_probes();
 	return result;
 }

@@ -11,6 +11,8 @@ from contextlib import suppress
 from jtrace.kernel.own_process import seccomp_filters
 
 HOLD_LIMIT_S = 2
+_VARIABLE = "JTRACE_HOLD"
+_MAX_TRACERS = 3
 _MAX_REQUESTS_PER_TURN = 64
 _CREDENTIALS = struct.Struct("iII")
 _CONTROL_BYTES = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(struct.calcsize("2i"))
@@ -58,8 +60,10 @@ class Hold:
         self._socket.bind("\0" + self._name)
 
     def variables(self, *, every_file: bool) -> dict[str, str]:
-        options = f"{'*' if every_file else '-'}{seccomp_filters()}"
-        return {"JTRACE_HOLD": self._name + self._secret + options}
+        """Tracers around this one go on holding the command's processes."""
+        own = f"{self._name}{self._secret}{'*' if every_file else '-'}{seccomp_filters()}"
+        outer = filter(None, os.environ.get(_VARIABLE, "").split(","))
+        return {_VARIABLE: ",".join([own, *outer][:_MAX_TRACERS])}
 
     def fileno(self) -> int:
         return self._socket.fileno()

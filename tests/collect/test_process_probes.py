@@ -164,6 +164,10 @@ class TestChildren:
         assert counts(report) == {"child": 20, "grandchild": 20}
         assert not has_note(report, LATE)
 
+    def test_nor_by_the_outer_of_two_runs(self, actor):
+        report = trace(JTRACE, "run", "--", "sh", "-c", f"{actor} {self.FORKS}; true")
+        assert counts(report) == {"child": 20, "grandchild": 20}
+
     def test_nor_in_a_static_program_with_the_header(self, build, include_flag):
         static = build("actor", "-DHEADER", include_flag, "-DSTATIC", "-static")
         assert counts(trace(*script(static, "fork [ phase child ] join"))) == {"child": 1}

@@ -43,7 +43,7 @@ class MarkerFinder:
     @property
     def has_work(self) -> bool:
         """Whether `look_at_changes` is due."""
-        return bool(self._changed or self._probes.pids_without_main_thread())
+        return bool(self._changed)
 
     def probe_command(self, pid: int, program: str, libraries: Sequence[str]) -> None:
         """Gives probes to a command that has yet to start, for it may be one that cannot be held.
@@ -84,6 +84,7 @@ class MarkerFinder:
         for pid in ended:
             self._probes.drop(pid)
         self._probes.tidy()
+        self._probes.follow_other_threads()
         for pid, inherited in children.items():
             self._follow_fork(pid, inherited, quiet_since_ns)
 
@@ -130,8 +131,6 @@ class MarkerFinder:
     def look_at_changes(self) -> None:
         changed, self._changed = self._changed, {}
         unmarked: set[CodeFile] = set()
-        for pid in self._probes.pids_without_main_thread() - changed.keys():
-            self._late.suspect(pid, self._look_at(pid, unmarked, is_loaded=True))
         earlier_looks, self._looks_at_loading = self._looks_at_loading, {}
         for pid, process in changed.items():
             looks = earlier_looks.get(pid, 0) + 1

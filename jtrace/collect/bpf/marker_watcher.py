@@ -24,6 +24,7 @@ from jtrace.target.protocol import Target
 
 # After a look at new code, the next waits this long, so that a storm of execs stays cheap.
 _REST_S = 0.02
+_POLL_S = 0.05
 # Looking through thousands of processes for markers must not hold up a view's first frame.
 _VIEW_DELAY_S = 0.8
 _START_WAIT_S = 30.0
@@ -142,7 +143,7 @@ class MarkerWatcher:
             return 1000 * rest_s
         if self._finder.has_work:
             return 0
-        return 1000 * _REST_S if self._probes.is_closing else None
+        return 1000 * _POLL_S if self._probes.needs_polling else None
 
     def take_notes(self, *, is_last: bool) -> list[str]:
         if is_last:

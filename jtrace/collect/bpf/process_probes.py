@@ -22,7 +22,7 @@ from jtrace.collect.bpf.marker_sites import Site, gate_site
 from jtrace.collect.names import Note
 from jtrace.kernel import open_files
 from jtrace.kernel.path_handles import Handle
-from jtrace.kernel.processes import live_thread, mappings, owner_of
+from jtrace.kernel.processes import has_memory, live_thread, mappings, owner_of
 from jtrace.kernel.syscalls import pidfd_open
 
 EVERY_PROCESS = 0
@@ -79,6 +79,7 @@ class ProcessProbes:
         self._zones_pid: int | None = None
         self._processes: dict[int, _Process] = {}
         self._pid_by_pidfd: dict[int, int] = {}
+        self._without_main_thread: set[int] = set()
         self._exits = select.epoll()
         self._files: dict[tuple[FileId, tuple[int, int]], _ProbedFile] = {}
         self._descriptor_shares, self._number_shares = FairShares(), FairShares()
@@ -90,9 +91,9 @@ class ProcessProbes:
         return self._exits.fileno()
 
     @property
-    def is_closing(self) -> bool:
-        """Whether `tidy` will soon have more to let go of."""
-        return bool(self._closing)
+    def needs_polling(self) -> bool:
+        """Whether `tidy` or `follow_other_threads` will have work that nothing announces."""
+        return bool(self._closing or self._without_main_thread)
 
     def files_of(self, pid: int) -> list[MarkedFile]:
         return list(self._processes[pid].files.values()) if pid in self._processes else []
@@ -100,13 +101,10 @@ class ProcessProbes:
     def has_gates(self) -> bool:
         return any(file.marked.gate for file in self._files.values())
 
-    def pids_without_main_thread(self) -> set[int]:
-        """Their probes hang on another thread, whose end nobody announces."""
-        return {
-            pid
-            for pid, process in self._processes.items()
-            if any(links.thread != pid for links in process.links.values())
-        }
+    def follow_other_threads(self) -> None:
+        """Moves the probes that hang on a thread that has ended, other than a main one."""
+        for pid in self._without_main_thread:
+            self._follow_live_thread(pid, self._processes[pid])
 
     def is_loaded(self, pid: int, file: MarkedFile) -> bool:
         """False while the loader may still be mapping the pages of the file's semaphores."""
@@ -153,6 +151,7 @@ class ProcessProbes:
     def drop(self, pid: int) -> None:
         if process := self._processes.pop(pid, None):
             self._unlink(process, lambda _: True)
+            self._without_main_thread.discard(pid)
             self._exits.unregister(process.pidfd)
             del self._pid_by_pidfd[process.pidfd]
             os.close(process.pidfd)
@@ -224,21 +223,27 @@ class ProcessProbes:
 
     def _link_thread(self, links: _Links, thread: int) -> None:
         file, links.thread = links.file, thread
+        if thread != links.pid:
+            self._without_main_thread.add(links.pid)
         links.of_thread += self._linker.link_thread(
             file.handle.path, links.sites, file.numbers, links.pid, thread
         )
 
     def _follow_live_thread(self, pid: int, process: _Process) -> None:
         for links in process.links.values():
-            if (thread := live_thread(pid)) != links.thread and (
-                links.thread == pid or not os.path.exists(f"/proc/{pid}/task/{links.thread}")
-            ):
-                dead, links.of_thread = links.of_thread, []
-                try:
-                    self._link_thread(links, thread)
-                except OSError as error:
-                    self._note_refusal(links.file.marked, error)
-                close_together(dead)
+            if has_memory(links.thread) or (thread := live_thread(pid)) == pid:
+                continue
+            dead, links.of_thread = links.of_thread, []
+            try:
+                self._link_thread(links, thread)
+            except OSError as error:
+                self._note_refusal(links.file.marked, error)
+            close_together(dead)
+            if not self._linker.features.multi_uprobes:
+                self._note(
+                    f"Markers in {links.file.marked.path} may be missing for 100 ms after a thread "
+                    "ended: before Linux 6.10, a process's probes end with one of its threads."
+                )
 
     def _note_refusal(self, file: MarkedFile, error: OSError) -> None:
         if not isinstance(error, ProcessLookupError):
