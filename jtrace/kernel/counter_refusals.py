@@ -6,7 +6,12 @@ import os
 from jtrace.errors import JtraceError
 from jtrace.kernel.counter_groups import on_core_pmu
 from jtrace.kernel.event_names import parse_event
-from jtrace.kernel.perf_events import EXCLUDE_KERNEL, Encoding, open_thread_leader
+from jtrace.kernel.perf_events import (
+    EXCLUDE_KERNEL,
+    Encoding,
+    needed_capability,
+    open_thread_leader,
+)
 from jtrace.kernel.thread_events import USER_ONLY
 
 NO_SUCH_COUNTER = (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.EINVAL)
@@ -28,7 +33,7 @@ def _forbidden(name: str) -> JtraceError:
         )
     return JtraceError(
         f"{name} needs perf_event_open, which is forbidden here",
-        "set the sysctl kernel.perf_event_paranoid to 2, or give the container CAP_PERFMON",
+        f"set the sysctl kernel.perf_event_paranoid to 2, or run with {needed_capability()}",
     )
 
 

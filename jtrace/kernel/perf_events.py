@@ -7,6 +7,7 @@ import struct
 import time
 from typing import NamedTuple
 
+from jtrace.kernel.files import read_text
 from jtrace.kernel.syscalls import syscall
 
 TYPE_HARDWARE = 0
@@ -48,6 +49,15 @@ class Encoding(NamedTuple):
 
 
 DUMMY = Encoding(TYPE_SOFTWARE, 9)
+
+
+def needed_capability() -> str:
+    """The capability that allows every perf event here.
+
+    Debian's and Ubuntu's kernels have levels of paranoia above 2, where CAP_PERFMON is not enough.
+    """
+    paranoia = int(read_text("/proc/sys/kernel/perf_event_paranoid") or 2)
+    return "CAP_SYS_ADMIN" if paranoia > 2 else "CAP_PERFMON"
 
 
 def _open(

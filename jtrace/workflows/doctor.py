@@ -1,5 +1,6 @@
 """What this machine can measure, and for each lack the cause and the remedy."""
 
+import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -10,7 +11,7 @@ from jtrace.collect.bpf.plan import hierarchies_for
 from jtrace.collect.probes.system_bcc import find_bcc
 from jtrace.energy_setup import stored_profile_path
 from jtrace.errors import JtraceError
-from jtrace.kernel import libbpf, topology
+from jtrace.kernel import libbpf, perf_events, topology
 from jtrace.kernel.bpf_features import BTF_PATH, probe_features, require_btf
 from jtrace.kernel.event_names import PMU_FOLDER
 from jtrace.kernel.own_process import CAP_SYS_ADMIN, has_capability
@@ -46,6 +47,9 @@ LEAST_PRIVILEGE = {
         "those two; CAP_SYS_ADMIN on some kernels; CAP_SYS_PTRACE for other users' programs"
     ),
     "--probe, network bytes": "root",
+    "counters, --stacks and perf's energy, where kernel.perf_event_paranoid is above 2": (
+        "CAP_SYS_ADMIN in place of CAP_PERFMON; that is the default on Debian and Ubuntu"
+    ),
 }
 
 
@@ -105,22 +109,32 @@ def _phases() -> str:
     return "jtrace:phase markers; before Linux 6.0, a name can be lost if its process exits at once"
 
 
+def _require_perf_events() -> None:
+    try:
+        os.close(perf_events.open_on_cpu(perf_events.DUMMY, min(os.sched_getaffinity(0))))
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM):
+            raise JtraceError(
+                f"perf events on whole CPUs need {perf_events.needed_capability()} here",
+                "run jtrace under sudo, or with that capability",
+            ) from error
+
+
 def _counters() -> str:
+    _require_perf_events()
     choice = choose_events(None, topology.online_cpus() or [0])
     if choice.counted:
         lacking = f" (not {', '.join(choice.unavailable)})" if choice.unavailable else ""
         return ", ".join(event.name for event in choice.counted) + lacking
-    why = choice.unavailable["cycles"]
     raise JtraceError(
-        f"no cycles or instructions: {why}",
-        "run jtrace under sudo"
-        if "root" in why
-        else "use bare metal, or give the VM a PMU (QEMU: -cpu host); software events still work "
+        f"no cycles or instructions: {choice.unavailable['cycles']}",
+        "use bare metal, or give the VM a PMU (QEMU: -cpu host); software events still work "
         "with -e",
     )
 
 
 def _stacks() -> str:
+    _require_perf_events()
     settings = Settings(events=(), energy="off", gpus=(), stacks=StackOptions())
     with (
         closing(RunningProcess(os.getpid())) as target,
