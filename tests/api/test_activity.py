@@ -27,6 +27,7 @@ def sysfs(tmp_path, monkeypatch, _plain_environment):
     return tmp_path
 
 
+@pytest.mark.noisy
 def test_the_duration_is_the_blocks_and_absent_sources_have_no_keys():
     with Activity() as activity:
         began, began_unix = time.monotonic(), time.time()
@@ -82,6 +83,7 @@ def test_an_empty_block_and_a_flood_of_slices_have_figures():
     assert all(figures["ps_ram_avg"] > 0 for figures in slices.values())
 
 
+@pytest.mark.noisy
 def test_power_covers_only_its_slice_even_within_one_interval(sysfs):
     package = Zone(sysfs, "intel-rapl:0", "package-0")
     Zone(sysfs, "intel-rapl:0:0", "core")

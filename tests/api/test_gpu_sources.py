@@ -18,6 +18,7 @@ def printed(code):
     return json.loads(run_python(gpu_program(code)).stdout)
 
 
+@pytest.mark.noisy
 def test_a_session_has_each_gpus_metrics_and_waits_for_queued_work(kernel, driver, tmp_path):
     amd_card(tmp_path, watts=40)
     phases = printed(f"""

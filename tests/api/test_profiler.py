@@ -136,6 +136,7 @@ def test_a_storm_of_markers_merges_and_still_adds_up(kernel, actor):
     assert_adds_up(run, run.report)
 
 
+@pytest.mark.noisy
 def test_measured_energy_adds_up_to_the_report(kernel, actor, no_rapl):
     package = Zone(no_rapl, "intel-rapl:0", "package-0")
     with drawing(package, lambda: 20), warnings.catch_warnings():

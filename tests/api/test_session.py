@@ -76,6 +76,7 @@ def test_a_session_gives_every_phase_once_and_stops():
     assert not workers_of()
 
 
+@pytest.mark.noisy
 def test_neither_the_set_up_nor_the_tracer_is_measured():
     session = Profiler().session()
     cpu_before_s = time.process_time()

@@ -46,6 +46,7 @@ def test_joules_are_exact_across_many_wraps(plain_actor, tmp_path):
     assert energy["target_j"] > 0
 
 
+@pytest.mark.noisy
 def test_energy_does_not_smear_across_phases(actor, tmp_path):
     package = Zone(tmp_path, "intel-rapl:0", "package-0")
     text = (

@@ -40,6 +40,7 @@ def board(phase, gpu=0):
     return phase["gpus"][UUIDS[gpu]]
 
 
+@pytest.mark.noisy
 def test_each_phase_and_process_gets_its_share(driver, tmp_path):
     driver.tell("count", 2)
     code = f"""
@@ -90,6 +91,7 @@ def test_each_phase_and_process_gets_its_share(driver, tmp_path):
         assert words in result.stderr
 
 
+@pytest.mark.noisy
 def test_power_is_integrated_where_there_is_no_counter(driver):
     driver.tell("energy", 3)
     report = gpu_trace("work(0.6)", "--energy", "off")
@@ -98,6 +100,7 @@ def test_power_is_integrated_where_there_is_no_counter(driver):
     assert has_note(report, "integrated from its power")
 
 
+@pytest.mark.noisy
 def test_a_reset_is_bridged_and_counted(driver):
     report = gpu_trace("time.sleep(0.2); tell('reset', 1); time.sleep(0.5)")
     assert report["gpus"][0]["board_j"] == pytest.approx(IDLE_W * report["wall_s"], rel=0.25)
@@ -124,6 +127,7 @@ def test_an_old_driver_still_gives_the_board(build, tmp_path, monkeypatch):
     assert has_note(report, "does not tell each process's use")
 
 
+@pytest.mark.noisy
 def test_in_a_container_host_pids_are_translated_and_strangers_never_charged(driver):
     if subprocess.run(["unshare", "-pf", "true"], check=False).returncode:
         pytest.skip("no PID namespaces")
@@ -183,6 +187,7 @@ def test_a_driver_that_fails_or_hangs_at_the_start_is_left_out(driver, error, wo
     assert has_note(report, words)
 
 
+@pytest.mark.noisy
 def test_a_hung_gpu_holds_up_neither_another_nor_the_end(driver):
     driver.tell("count", 2)
     report = gpu_trace("tell('all', -1, gpu=1); work(0.5)")
@@ -201,6 +206,7 @@ def test_the_flag_beats_the_variable(driver, monkeypatch):
 
 
 @pytest.mark.whole_machine
+@pytest.mark.noisy
 def test_top_gives_every_interval_its_joules(driver):
     driver.tell(host_pid(), 100)
     output = jtrace("top", "--json", "-", "--count", 3, "--interval", 0.5).stdout

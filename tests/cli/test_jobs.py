@@ -18,6 +18,7 @@ ON_LOOPBACK = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', 
 
 
 @pytest.mark.usefixtures("kernel")
+@pytest.mark.noisy
 def test_four_ranks_of_a_real_mpirun(build, tmp_path):
     if not shutil.which("mpirun.mpich"):
         pytest.skip("MPICH is not installed")

@@ -63,6 +63,7 @@ def test_every_kind_reports_by_phase_and_a_hung_one_costs_only_itself(kernel, sy
     assert "\x1b" not in result.stderr
 
 
+@pytest.mark.noisy
 def test_a_log_joins_a_real_trace(kernel, tmp_path):
     report = trace(*TWO_PHASES, options=["--tokens", "--sysfs", tmp_path])
     assert (report["meters"], report["temperatures"], report["cpu_frequency"]) == ([], [], None)

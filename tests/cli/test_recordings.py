@@ -105,6 +105,7 @@ def test_a_bad_path_is_refused_first(path, words):
     assert result.stdout == ""
 
 
+@pytest.mark.noisy
 def test_after_kill_9_all_but_the_last_second_opens(tmp_path, plain_actor):
     path = tmp_path / "r"
     with (

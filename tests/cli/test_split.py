@@ -1,6 +1,5 @@
 """The split from end to end, on a counter that follows the machine's real load."""
 
-import functools
 import json
 import os
 import re
@@ -19,7 +18,16 @@ from support.backends import on_both_backends
 from support.machine import two_cpus
 from support.never import Never
 from support.rapl import Zone, busy_cpu_s, drawing, following_load
-from support.running import JTRACE, assert_one_line_error, has_note, jtrace, script, started, trace
+from support.running import (
+    JTRACE,
+    assert_one_line_error,
+    has_note,
+    jtrace,
+    script,
+    started,
+    trace,
+    wait_until,
+)
 from support.terminal import on_terminal
 
 pytestmark = [pytest.mark.usefixtures("kernel"), pytest.mark.alone]
@@ -46,23 +54,16 @@ def sysfs(tmp_path, monkeypatch):
         yield tmp_path
 
 
-def when_quiet(test):
-    """Strangers' work is real load to the simulation, so a try that they disturbed is void."""
+@pytest.fixture
+def quiet():
+    """Idle power cannot be measured until the kernel has cleaned up after the earlier tests."""
 
-    @functools.wraps(test)
-    def undisturbed(**fixtures):
-        for is_last in (False, False, False, True):
-            before = busy_cpu_s(), sum(os.times()[:4]), time.monotonic()
-            try:
-                return test(**fixtures)
-            except AssertionError:
-                strangers_s = busy_cpu_s() - before[0] - (sum(os.times()[:4]) - before[1])
-                if is_last or strangers_s < 0.05 * (time.monotonic() - before[2]):
-                    raise
-                time.sleep(3)
-        return None
+    def is_quiet():
+        before_s = busy_cpu_s()
+        time.sleep(0.3)
+        return busy_cpu_s() - before_s < 0.03
 
-    return undisturbed
+    wait_until(is_quiet)
 
 
 def alone_and_beside(actor, *options):
@@ -85,8 +86,8 @@ def test_a_neighbour_changes_nothing_with_idle_given(sysfs, plain_actor):
 
 
 @pytest.mark.slow
-@when_quiet
-def test_nor_with_idle_learnt_though_the_neighbour_never_rests(sysfs, plain_actor):
+@pytest.mark.noisy
+def test_nor_with_idle_learnt_though_the_neighbour_never_rests(quiet, sysfs, plain_actor):
     # The simulation sees load in steps of 10 ms, which is a few percent of the sample of idle.
     runs = zip(*(alone_and_beside(plain_actor) for _ in range(3)), strict=True)
     alone, beside = (sorted(each, key=lambda r: r["total"]["energy_j"])[1] for each in runs)
@@ -94,9 +95,9 @@ def test_nor_with_idle_learnt_though_the_neighbour_never_rests(sysfs, plain_acto
     assert beside["energy"]["idle_source"] == "extrapolated"
 
 
-@when_quiet
+@pytest.mark.noisy
 @pytest.mark.whole_machine
-def test_a_stored_calibration_serves_this_machine_and_its_vms(sysfs, plain_actor):
+def test_a_stored_calibration_serves_this_machine_and_its_vms(quiet, sysfs, plain_actor):
     with on_terminal(JTRACE, "calibrate", "--stage-seconds", "0.6") as terminal:
         assert terminal.finish() == 0, terminal.output
     assert re.search(rb"every core.*\d+%.*The profile is in", terminal.output, re.DOTALL)
@@ -161,8 +162,8 @@ def test_bad_options(tmp_path, options, exit_code, words):
     assert_one_line_error(result, exit_code, words)
 
 
-@when_quiet
-def test_verify_prints_a_table(sysfs):
+@pytest.mark.noisy
+def test_verify_prints_a_table(quiet, sysfs):
     two_cpus()
     result = jtrace("verify", "--duration", "1")
     assert result.returncode == 0, result.stderr
@@ -181,8 +182,8 @@ def test_verify_refuses_a_busy_machine(sysfs, plain_actor):
 
 
 @pytest.mark.slow
-@when_quiet
-def test_verify_compares_with_what_perf_prints(tmp_path, monkeypatch):
+@pytest.mark.noisy
+def test_verify_compares_with_what_perf_prints(quiet, tmp_path, monkeypatch):
     lines = (
         "# started\\n\\n8.00;Joules;power/energy-pkg/;1;100;;\\n500000000;ns;duration_time;1;100;;"
     )
@@ -206,7 +207,7 @@ def test_a_counter_that_turns_into_a_fifo_hangs_nothing(tmp_path):
     assert has_note(report, "could not be read")
 
 
-@when_quiet
+@pytest.mark.noisy
 def test_the_ledger_counts_time_beside_a_busy_sibling(tmp_path, plain_actor):
     own, sibling = two_cpus()
     describe_cpus(tmp_path, [own, sibling])
@@ -240,6 +241,7 @@ def test_the_ledger_counts_time_beside_a_busy_sibling(tmp_path, plain_actor):
         ("power_meter", {"power1_oem_info": "CPU Power Socket 0"}),
     ],
 )
+@pytest.mark.noisy
 def test_with_no_rapl_a_sockets_hwmon_channel_is_split(tmp_path, plain_actor, driver, files):
     describe_cpus(tmp_path)
     (folder := tmp_path / "class/hwmon/hwmon0").mkdir(parents=True)

@@ -35,6 +35,7 @@ def test_attach_ends_at_the_duration_and_prints_its_table(plain_actor):
 
 
 @pytest.mark.whole_machine
+@pytest.mark.noisy
 def test_attach_all_covers_everything_jtrace_included(plain_actor):
     with started(*script(plain_actor, "await burn 0.2")) as worker, attached("--all") as tracer:
         release(worker)
@@ -102,6 +103,7 @@ def test_a_hardware_event_is_counted_or_null_with_a_note(plain_actor):
 
 
 @on_both_backends
+@pytest.mark.noisy
 def test_demo_leaves_its_neighbour_out(tmp_path):
     result = jtrace("demo", "--json", tmp_path / "demo.json", "--sysfs", tmp_path)
     report = checked(json.loads((tmp_path / "demo.json").read_text()))

@@ -43,6 +43,7 @@ def measure(build, plain_actor, tmp_path):
     ],
 )
 @on_both_backends
+@pytest.mark.noisy
 def test_totals_match_wait4(measure, text, tasks):
     report, figures = measure(text)
     total, command, own = report["total"], figures["command"], figures["own"]
@@ -93,6 +94,7 @@ def test_storage_io_matches_wait4(measure, request):
 
 
 @on_both_backends
+@pytest.mark.noisy
 def test_a_process_is_followed_across_exec_from_another_thread(plain_actor, build):
     text = "burn 0.05 thread [ burn 0.05 exec {next} name renamed burn 0.1 ] sleep 10"
     (process,) = trace(*script(plain_actor, text, next=plain_actor))["processes"]
@@ -101,6 +103,7 @@ def test_a_process_is_followed_across_exec_from_another_thread(plain_actor, buil
 
 
 @on_both_backends
+@pytest.mark.noisy
 def test_a_process_outlives_its_main_thread(plain_actor):
     (process,) = trace(
         *script(plain_actor, "thread [ name worker sleep 0.1 burn 0.2 ] end-thread")
@@ -109,6 +112,7 @@ def test_a_process_outlives_its_main_thread(plain_actor):
     assert process["cpu_s"] == pytest.approx(0.2, abs=0.01)
 
 
+@pytest.mark.noisy
 def test_orphans_are_followed(plain_actor):
     report = trace(
         *script(plain_actor, "fork [ fork [ sleep 0.05 burn 0.2 say done ] ] join sleep 1.5")
@@ -157,6 +161,7 @@ def test_field_case_a_pinned_spinner_is_seen_in_every_window(plain_actor):
 
 
 @pytest.mark.whole_machine
+@pytest.mark.noisy
 def test_field_case_a_spinner_beside_a_1_ms_run_and_sleep_loop(plain_actor):
     def pinned(work):
         text = f"pin {two_cpus()[1]} say ready await {work} say done await"
@@ -192,6 +197,7 @@ def test_a_spinner_that_never_switches_is_counted_up_to_the_end(plain_actor):
     assert at_least_s <= report["total"]["cpu_s"] <= min(at_most_s + 0.01, report["wall_s"])
 
 
+@pytest.mark.noisy
 def test_software_counters_agree_with_the_scheduler(actor):
     text = "phase first touch 20 phase second touch 40 phase end"
     report = trace(*script(actor, text), options=["-e", "page-faults,minor-faults:u"])

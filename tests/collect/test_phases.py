@@ -67,6 +67,7 @@ class TestThreePhases:
             self.check(tracer.report(), "(unknown)")
 
 
+@pytest.mark.noisy
 def test_a_thread_running_on_another_cpu_changes_phase_at_the_marker(actor):
     marker_cpu, spinner_cpu = two_cpus()
     text = (

@@ -44,6 +44,7 @@ def hot(build):
     return build("hot_functions", FRAME_POINTERS, "-DMARKERS")
 
 
+@pytest.mark.noisy
 def test_a_three_to_one_split_comes_out_in_each_phase_and_replays_without_the_program(
     hot, private_copy, tmp_path
 ):
@@ -69,6 +70,7 @@ def test_a_three_to_one_split_comes_out_in_each_phase_and_replays_without_the_pr
     assert energy_uj == round(1e6 * by_name(report["phases"])["first"]["energy_j"])
 
 
+@pytest.mark.noisy
 def test_brief_processes_execs_and_files_that_vanish_are_named(hot, build, tmp_path):
     flags = FRAME_POINTERS, "-no-pie", "-Drecurse=_ZN3geo7recurseEid"
     fixed = shutil.copy(build("hot_functions", *flags), tmp_path / "fixed")

@@ -231,6 +231,7 @@ print(json.dumps([[phase.name for phase in outer.phases], session.report.to_dict
             assert not segments()
 
     @pytest.mark.alone
+    @pytest.mark.noisy
     def test_gpu_joules_stay_measured_where_rapl_is_unreadable(self, build, tmp_path, monkeypatch):
         require_host_pids("without BPF, a GPU's users can be told")
         Driver(build("nvml", "-shared", "-fPIC"), tmp_path / "driver", monkeypatch)

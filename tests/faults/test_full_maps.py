@@ -4,11 +4,10 @@ import os
 import shutil
 import signal
 import sys
-import time
 
 import pytest
 
-from support.faults import sampling_process, stopped
+from support.faults import is_asleep, sampling_process, stopped
 from support.machine import two_cpus
 from support.running import (
     attached,
@@ -20,6 +19,7 @@ from support.running import (
     script,
     started,
     trace,
+    wait_until,
 )
 from support.stacks import adding_up, cpu_s_under
 
@@ -135,10 +135,11 @@ def test_the_buffer_of_stacks(build, measured):
 def test_the_log_of_mapped_code(measured):
     with measured(sys.executable, "-Sc", REMAPPING, options=["--stacks"]) as run:
         run.process.stdout.readline()
-        with stopped(sampling_process(run.process)):
+        with stopped(sampler := sampling_process(run.process)):
             release(run.process)
             run.process.stdout.readline()
-        time.sleep(0.3)  # the kernel owns up to a loss with its next record that finds room
+        # The kernel owns up to a loss with its next record that finds room.
+        wait_until(lambda: is_asleep(sampler.pid))
         release(run.process)
         report = adding_up(run.report())
     assert list(losses(report)) == ["stack_mappings"]

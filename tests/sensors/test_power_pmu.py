@@ -25,6 +25,7 @@ def power_pmu(sysfs, cpumask="0", kind=1, **watts_by_event):
         (pmu / f"events/energy-{event}.scale").write_text(f"{watts}e-9\n")
 
 
+@pytest.mark.noisy
 def test_joules_come_from_the_pmu_where_powercap_cannot_be_read(tmp_path):
     (Zone(tmp_path, "intel-rapl:0", "package-0").folder / "energy_uj").unlink()
     power_pmu(tmp_path, pkg=3.8, cores=0.8, gpu=0.2, ram=0.5, psys=9.6)

@@ -8,9 +8,16 @@ import psutil
 from .running import wait_until
 
 
+def _states(pid):
+    return {psutil.Process(thread.id).status() for thread in psutil.Process(pid).threads()}
+
+
 def is_stopped(pid):
-    threads = (psutil.Process(thread.id) for thread in psutil.Process(pid).threads())
-    return all(thread.status() == psutil.STATUS_STOPPED for thread in threads)
+    return _states(pid) == {psutil.STATUS_STOPPED}
+
+
+def is_asleep(pid):
+    return _states(pid) == {psutil.STATUS_SLEEPING}
 
 
 @contextmanager
