@@ -6,6 +6,7 @@ FOR_TESTS := $(SUDO) $(if $(SUDO),--preserve-env) env PYTHONDONTWRITEBYTECODE=1
 PYTEST := $(FOR_TESTS) $(BIN)/pytest
 # In a PID namespace, a trace of the whole machine probes only the tests' programs. sh reaps orphans.
 PYTEST_APART := $(FOR_TESTS) unshare --pid --fork --mount-proc --kill-child sh -c '"$$@"; exit' sh $(BIN)/pytest
+SIDE_BY_SIDE := --numprocesses 2 --dist worksteal
 # Guests need no root. Each takes one core.
 PYTEST_VM := $(BIN)/pytest tests/vm --numprocesses 2 --dist loadgroup
 
@@ -23,16 +24,16 @@ test: lint
 ifdef TESTS
 	$(PYTEST_APART) $(TESTS)
 else
-	$(PYTEST) -m 'not alone and not slow' --numprocesses 2 --dist worksteal
+	$(PYTEST) -m 'not alone and not slow' $(SIDE_BY_SIDE)
 	$(PYTEST) -m 'alone and not whole_machine and not slow'
 	$(PYTEST_APART) -m 'whole_machine and not slow'
-	$(PYTEST_VM) -m short --guest arm-6.1 --guest x86-6.1
 endif
 
 test-slow:
 	@sh scripts/setup.sh test
 	$(call explain_sudo,the test suite)
-	$(PYTEST_APART) -m slow
+	$(PYTEST_APART) -m 'slow and not alone' $(SIDE_BY_SIDE)
+	$(PYTEST_APART) -m 'slow and alone'
 
 test-vm:
 	@sh scripts/setup.sh test-vm
@@ -41,7 +42,7 @@ test-vm:
 examples:
 	@sh scripts/setup.sh test
 	$(call explain_sudo,the manual)
-	$(AS_ROOT) JTRACE_ALL_EXAMPLES=1 $(BIN)/pytest tests/docs --numprocesses 2
+	$(FOR_TESTS) JTRACE_ALL_EXAMPLES=1 $(BIN)/pytest tests/docs -k examples_run $(SIDE_BY_SIDE)
 
 docs:
 	@sh scripts/setup.sh run
@@ -77,4 +78,4 @@ soak:
 	$(AS_ROOT) $(BIN)/python -m benchmarks.soak
 
 clean:
-	rm -rf .venv .vm build dist *.egg-info ebpf/*.o jtrace/markers/*.so
+	rm -rf .venv .vm build dist *.egg-info ebpf/*.o jtrace/*/*.so

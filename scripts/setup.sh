@@ -59,6 +59,14 @@ if [ "$purpose" = test ]; then
 	has mpirun.mpich || need mpich "launches the ranks of a real job"
 	has zsh || need zsh "jtrace's completion is tried in it"
 	has fish || need fish "and in fish"
+	headers=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null) || true
+	[ -e "$headers/Python.h" ] || need python3-dev "builds a program that embeds Python"
+	has sudo || need sudo "commands are traced through it"
+	has less || need less "a pager, as a command that uses the terminal"
+	has bwrap || need bubblewrap "a real sandbox to trace"
+	has musl-gcc || need musl-tools "builds a program on another C library"
+	[ "$(uname -m)" != x86_64 ] || [ -e /usr/lib32/libc.so.6 ] || need libc6-i386 "a 32-bit program"
+	has systemd-analyze || need systemd "systemd-analyze checks the service's unit"
 	has rustc || need rustc "compiles the Rust example"
 	if ! has chromium-headless-shell && ! has chromium && ! has chromium-browser; then
 		browser=chromium-headless-shell
@@ -66,7 +74,7 @@ if [ "$purpose" = test ]; then
 		need $browser "opens the HTML report"
 	fi
 fi
-if [ "$purpose" = test ] || [ "$purpose" = test-vm ]; then
+if [ "$purpose" = test-vm ]; then
 	has qemu-system-x86_64 || need qemu-system-x86 "boots other kernels"
 	has qemu-system-aarch64 || need qemu-system-arm "and emulates a PMU"
 fi
@@ -103,7 +111,8 @@ if [ -n "$packages" ]; then
 fi
 
 # Installing compiles the C files, so it is repeated whenever they change.
-wanted=$(cat pyproject.toml setup.py ebpf/*.[ch] jtrace/markers/*.[ch] jtrace/markers/include/*.h | cksum)
+wanted=$(find pyproject.toml setup.py ebpf jtrace -name '*.[ch]' -o -name '*.toml' -o -name setup.py |
+	sort | xargs cat | cksum)
 extras=
 [ "$purpose" = run ] || extras='[dev,otlp]'
 [ -x .venv/bin/pip ] || "$python" -m venv --clear .venv

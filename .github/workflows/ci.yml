@@ -20,6 +20,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - if: matrix.target == 'test-slow'
+        uses: mamba-org/setup-micromamba@v2
       - run: make ${{ matrix.target }}
 
   wheels:
