@@ -18,6 +18,11 @@ from jtrace.target.protocol import Target
 from jtrace.target.running import has_exited
 from jtrace.target.user import User
 
+_RESET_BY_SUDO_NOTE = (
+    "The command got sudo's environment, not yours, as sudo is no longer among jtrace's parents. "
+    "Put sudo directly before jtrace."
+)
+
 
 def find_program(name: str, environment: Mapping[str, str], user: User | None = None) -> str | None:
     """The file that this user's shell would run."""
@@ -64,8 +69,10 @@ class LaunchedCommand(Target):
         self._command = command
         self._user = user
         self._status: int | None = None
-        self._has_begun = False
+        self.has_begun = False
         environment = user.environment(environment) if user else dict(environment)
+        if user and "SUDO_COMMAND" in environment:  # it would be gone from the caller's own
+            self.notes += (_RESET_BY_SUDO_NOTE,)
         self.program = find_program(command[0], environment, user)
         if token_pattern is not None:
             self._follow_tokens(token_pattern)
@@ -130,7 +137,7 @@ class LaunchedCommand(Target):
             _exec_like_a_shell(self._command, environment)
 
     def begin(self) -> None:
-        self._has_begun = True
+        self.has_begun = True
         with suppress(BrokenPipeError):  # it has failed or was killed already
             os.write(self._go_write, b"!")
         if failure := os.read(self._failure_read, 16):
@@ -178,7 +185,7 @@ class LaunchedCommand(Target):
             self.hold.close()
         if self.channel:
             self.channel.close()
-        if not self._has_begun:
+        if not self.has_begun:
             self.wait()
         if self.tokens:
             self.tokens.close()

@@ -87,6 +87,7 @@ class SignalRelay:
             self._cleanup = cleanup.pop_all()
 
     def start(self) -> None:
+        self._relay()  # what came during start-up must not find the command under way
         thread = threading.Thread(target=self._run, name="jtrace-signals", daemon=True)
         thread.start()
         self._cleanup.callback(thread.join)
@@ -104,12 +105,16 @@ class SignalRelay:
     def _run(self) -> None:
         with suppress(ProcessLookupError, ChildProcessError):  # it failed to start, and is reaped
             while self._wait():
-                now_s = time.monotonic()
-                self._take_news(must_be_whole=any(held.due_s <= now_s for held in self._held))
-                while self._held and self._held[0].due_s <= now_s:
-                    self._pass_on(self._held.pop(0))
+                self._relay()
                 if self._signals.job_control and not self._held:
                     self._stop_with_command()
+
+    def _relay(self) -> None:
+        # Until its exec the command blocks every signal, so a second copy would merge anyway.
+        now_s = time.monotonic() if self._target.has_begun else math.inf
+        self._take_news(must_be_whole=any(held.due_s <= now_s for held in self._held))
+        while self._held and self._held[0].due_s <= now_s:
+            self._pass_on(self._held.pop(0))
 
     def _wait(self) -> bool:
         """Until there is something to do. Returns False at the end."""

@@ -31,7 +31,8 @@ class FileTap:
         checked(libc.inotify_add_watch(self._events, _STDOUT_PATH, _IN_MODIFY))
         self._appends = bool(fcntl.fcntl(_STDOUT, fcntl.F_GETFL) & os.O_APPEND)
         self._offset = os.lseek(_STDOUT, 0, os.SEEK_CUR)
-        self._scanned = os.fstat(_STDOUT).st_size if self._appends else self._offset
+        self._size = os.fstat(_STDOUT).st_size
+        self._scanned = self._size if self._appends else self._offset
         self.fds = (self._reader, self._events)
 
     def follow(self, reporter: TokenReporter) -> None:
@@ -47,17 +48,23 @@ class FileTap:
             reporter.rest_if_streaming()
 
     def _scan_new(self, reporter: TokenReporter) -> None:
-        size = os.fstat(_STDOUT).st_size  # first, as lseek waits for a write that is under way
-        earlier, self._offset = self._offset, os.lseek(_STDOUT, 0, os.SEEK_CUR)
-        if size < self._scanned and (self._appends or self._offset < self._scanned):
+        # The size comes first, as lseek waits for a write that is under way.
+        earlier_size, self._size = self._size, os.fstat(_STDOUT).st_size
+        earlier_offset, self._offset = self._offset, os.lseek(_STDOUT, 0, os.SEEK_CUR)
+        end = self._offset
+        if self._size < self._scanned and (self._appends or self._offset < self._scanned):
             self._scanned = 0  # it was emptied, as logrotate does
-        elif self._appends and self._offset == earlier:
-            self._scanned = size  # what is new is another program's
-        while self._scanned < self._offset:
-            with suppress(OSError):  # skips a hole
-                self._scanned = os.lseek(self._reader, self._scanned, os.SEEK_DATA)
-            wanted = max(0, min(_READ_BYTES, self._offset - self._scanned))
-            if not (data := os.pread(self._reader, wanted, self._scanned)):
-                break
-            self._scanned += len(data)
+        elif self._offset == earlier_offset and self._size > earlier_size:
+            if self._appends:
+                self._scanned = self._size  # another program shares the log
+            else:
+                end = self._size  # the command has opened /dev/stdout
+        while self._scanned < end:
+            try:
+                start = os.lseek(self._reader, self._scanned, os.SEEK_DATA)  # past a hole
+            except OSError:  # no data follows
+                return
+            if not (data := os.pread(self._reader, max(0, min(_READ_BYTES, end - start)), start)):
+                return
+            self._scanned = start + len(data)
             reporter.scan(data)

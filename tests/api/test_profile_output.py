@@ -57,6 +57,12 @@ def test_tokens_are_followed_after_the_file_is_emptied(tmp_path):
         assert profile(["sh", "-c", text], file)[0] == "0 A B"
 
 
+def test_tokens_are_followed_when_the_command_opens_its_output_by_name(tmp_path):
+    with open(tmp_path / "out", "w") as file:
+        text = "exec >/dev/stdout; echo __A__; sleep .05; echo __B__"
+        assert profile(["sh", "-c", text], file)[0] == "0 A B"
+
+
 def test_the_command_can_seek_in_its_file(tmp_path):
     code = "import os; os.write(1, b'xxxx __A__ '); os.lseek(1, 0, 0); os.write(1, b'head')"
     with open(tmp_path / "out", "w") as file:

@@ -121,6 +121,15 @@ def test_real_time_signals_queue_whichever_way_they_come():
         assert listener.rest() == [signal.SIGRTMIN] * 60
 
 
+def test_a_signal_during_start_up_is_there_before_the_command_runs():
+    def be_signalled():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+        os.spawnlp(os.P_WAIT, "kill", "kill", "-HUP", str(os.getpid()))
+
+    result = jtrace("run", "--", "grep", "ShdPnd", "/proc/self/status", preexec_fn=be_signalled)
+    assert int(result.stdout.split()[1], 16) == 1 << (signal.SIGHUP - 1)
+
+
 def test_a_queued_signal_keeps_its_value():
     code = (
         "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [40]); print(flush=True); "

@@ -1,6 +1,7 @@
 """Under the real sudo, a command gets the environment in which sudo was called."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import sys
 import pytest
 
 from support.machine import NOBODY
-from support.running import JTRACE, by_name, script
+from support.running import JTRACE, by_name, has_note, script, trace
 from support.terminal import on_terminal
 
 pytestmark = pytest.mark.usefixtures("kernel")
@@ -107,11 +108,25 @@ def test_a_forged_sudo_uid_gets_nobody_the_callers_variables(caller):
     assert not environment.items() & caller.variables.items()
 
 
+def test_a_report_says_so_if_sudo_is_not_to_be_found(monkeypatch):
+    monkeypatch.setenv("SUDO_UID", "1")
+    monkeypatch.setenv("SUDO_COMMAND", "/usr/bin/tmux")
+    assert has_note(trace("true", cwd="/"), "sudo's environment")
+
+
 def test_compare_finds_the_callers_programs(caller):
     caller.program(
         "theirs", 'test "$LD_LIBRARY_PATH" = /opt/lib && grep -q jtrace /proc/$PPID/comm'
     )
     caller.output(JTRACE, "compare", "--repeat", 2, "--warmup", 0, "--run", "theirs", "theirs 2")
+
+
+def test_a_suites_programs_get_them(caller):
+    os.chown(caller.folder, NOBODY, NOBODY)
+    caller.program("theirs", f"printenv LD_LIBRARY_PATH >{caller.folder}/seen")
+    options = "-x", "theirs", "--steps", "test", "-o", caller.folder / "results"
+    caller.output(JTRACE, "suite", caller.folder, *options)
+    assert (caller.folder / "seen").read_text() == "/opt/lib\n"
 
 
 def test_a_profiled_command_gets_them_too_with_the_programs_changes(caller):

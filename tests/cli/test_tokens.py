@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import sys
+import termios
 
 import pytest
 
@@ -78,6 +79,14 @@ def test_on_a_terminal_the_command_still_has_one(build, tmp_path):
         assert terminal.finish() == 0
     assert terminal.output.startswith(b"30 100\r\n__ONE__\r\n__TWO__\r\n__ONE__\r\n")
     assert_right_phases(checked(json.loads((tmp_path / "r").read_text())))
+
+
+def test_the_commands_terminal_is_resized_with_the_real_one():
+    text = "trap 'stty size <&3' WINCH; exec 3>&1; echo ready; while :; do sleep 0.05; done"
+    with on_terminal(JTRACE, "run", *TOKENS, "--", "sh", "-c", text) as terminal:
+        terminal.expect("ready")
+        termios.tcsetwinsize(terminal.fd, (41, 77))
+        terminal.expect("41 77")
 
 
 def test_a_token_split_across_writes():
