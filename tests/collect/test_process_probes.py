@@ -151,6 +151,22 @@ class TestFiles:
         assert counts(report) == {"in-library": 3}
         assert not has_note(report, LATE)
 
+    def test_a_program_whose_file_is_touched_keeps_its_probes(self, actor, private_copy):
+        text = "fork [ exec /bin/touch {app} ] join fork [ phase child ] join phase parent"
+        app = private_copy(actor)
+        assert counts(trace(*script(app, text, app=app))) == {"child": 1, "parent": 1}
+
+    def test_a_function_of_a_program_that_is_rebuilt_in_place(self, tmp_path):
+        for number in (1, 2):
+            source = f"__attribute__((noipa)) int f(void) {{ return {number}; }}"
+            source += "int main(void) { return f(); }"
+            command = "gcc", "-O2", "-xc", "-", "-o", tmp_path / str(number)
+            subprocess.run(command, input=source, text=True, check=True)
+        steps = "for i in 1 2 1 2; do cp $i app; ./app; [ $? = $i ] || exit 9; done"
+        report = trace("sh", "-c", steps, options=["--zone-func=f"], cwd=tmp_path)
+        assert zone_figures(report, "count") == {"f": 4}
+
+    @pytest.mark.slow
     def test_there_is_no_limit_on_the_files_that_come_and_go(self, actor, tmp_path):
         steps = f"for i in $(seq 300); do cp {actor} $i; ./$i phase brief; done"
         assert counts(trace("sh", "-ec", steps, cwd=tmp_path)) == {"brief": 300}

@@ -17,6 +17,7 @@ from jtrace.symbols.sdt import read_probes
 
 # A file counts as one site more than it has.
 _MAX_REMEMBERED_SITES = 50_000
+_LONGEST_INSTRUCTION_BYTES = 15
 
 
 class FileId(NamedTuple):
@@ -28,8 +29,8 @@ class MarkedFile(NamedTuple):
     """One version of a program or library that has markers."""
 
     id: FileId
-    version: tuple[int, int]
-    """Its size and its time of modification."""
+    version: int
+    """Changes when the file is rewritten so that its old probes no longer fit."""
     path: str
     sites: tuple[Site, ...]
     phase_record_offset: int | None
@@ -57,6 +58,7 @@ class MarkedFiles:
         self._call_probes = call_probes
         self._known: dict[tuple[int, ...], MarkedFile | None] = {}
         self._remembered_sites = 0
+        self._has_met_unreadable = False
 
     def of_descriptor(self, fd: int, path: bytes) -> MarkedFile | None:
         """For a file that is open for reading."""
@@ -83,12 +85,18 @@ class MarkedFiles:
                 with handle.open() as opened:
                     file = self.of_descriptor(opened.fileno(), place.path)
             except OSError as error:
-                self._note(
-                    f"Markers in {decode_path(os.fsdecode(place.path))}, if it has any, are not "
-                    f"followed: {error.strerror}."
-                )
+                self._note_unreadable(decode_path(os.fsdecode(place.path)), error)
                 return None
         return file and MappedFile(file, place)
+
+    def _note_unreadable(self, path: str, error: OSError) -> None:
+        """Once, since on NFS root may be refused every library of a program."""
+        if not self._has_met_unreadable:
+            self._note(
+                f"Some files cannot be read, such as {path} ({error.strerror}). Markers in them "
+                "are followed only in programs that `jtrace run` holds at load."
+            )
+        self._has_met_unreadable = True
 
     def of_process(self, pid: int, unmarked: set[CodeFile]) -> Iterator[MappedFile]:
         """`unmarked` spares the work on common libraries, when many processes are looked at."""
@@ -122,9 +130,12 @@ class MarkedFiles:
             self._note(f"Markers in {path}: {fault}.")
         if not sites:
             return None
+        # A marker's instruction is always a no-op, but a function may begin with any.
+        returns = (site for site in sites if site.is_return)
+        code = [os.pread(fd, _LONGEST_INSTRUCTION_BYTES, site.file_offset) for site in returns]
         return MarkedFile(
             FileId(status.st_dev, status.st_ino),
-            (status.st_size, status.st_mtime_ns),
+            hash((*sites, gate, *code)),
             path,
             tuple(sites),
             record_offset(elf),

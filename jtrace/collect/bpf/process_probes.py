@@ -8,16 +8,10 @@ import os
 import select
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 
 from jtrace.collect.bpf.fair_shares import FairShares
 from jtrace.collect.bpf.marked_files import FileId, MappedFile, MarkedFile
-from jtrace.collect.bpf.marker_links import (
-    Closer,
-    MarkerLinker,
-    MarkerNumbers,
-    close_together,
-)
+from jtrace.collect.bpf.marker_links import Closer, MarkerLinker, MarkerNumbers, close_together
 from jtrace.collect.bpf.marker_sites import Site, gate_site
 from jtrace.collect.names import Note
 from jtrace.kernel import open_files
@@ -33,40 +27,46 @@ _NO_ROOM_NOTE = (
 )
 
 
-@dataclass
 class _ProbedFile:
     """What the processes that have probes in one file share."""
 
-    marked: MarkedFile
-    handle: Handle
-    numbers: MarkerNumbers
-    user: int
-    """Whose share of the table of markers it takes."""
-    groups: int = 0
+    def __init__(
+        self, marked: MarkedFile, handle: Handle, numbers: MarkerNumbers, user: int
+    ) -> None:
+        self.marked = marked
+        self.handle = handle
+        self.numbers = numbers
+        self.user = user
+        """Whose share of the table of markers it takes."""
+        self.groups = 0
+        """How many `_Links` use it."""
 
 
-@dataclass
 class _Links:
     """One process's links to a group of sites in one file."""
 
-    pid: int
-    user: int
-    file: _ProbedFile
-    sites: Sequence[Site]
-    descriptors: int
-    thread: int = 0
-    of_process: list[Closer] = field(default_factory=list)
-    of_thread: list[Closer] = field(default_factory=list)
+    def __init__(
+        self, pid: int, user: int, file: _ProbedFile, sites: Sequence[Site], descriptors: int
+    ) -> None:
+        self.pid = self.thread = pid
+        self.user = user
+        self.file = file
+        self.sites = sites
+        self.descriptors = descriptors
+        self.of_process: list[Closer] = []
+        self.of_thread: list[Closer] = []
 
 
-@dataclass
 class _Process:
-    pidfd: int
-    user: int
-    files: dict[FileId, MarkedFile] = field(default_factory=dict)
-    """Also those whose probes were refused."""
-    links: dict[tuple[FileId, bool], _Links] = field(default_factory=dict)
-    """By file, and by whether they are those of zones on demand."""
+    """A process that has marked files."""
+
+    def __init__(self, pidfd: int, user: int) -> None:
+        self.pidfd = pidfd
+        self.user = user
+        self.files: dict[FileId, MarkedFile] = {}
+        """Also those whose probes were refused."""
+        self.links: dict[tuple[FileId, bool], _Links] = {}
+        """By file, and by whether they are those of zones on demand."""
 
 
 class ProcessProbes:
@@ -81,7 +81,7 @@ class ProcessProbes:
         self._pid_by_pidfd: dict[int, int] = {}
         self._without_main_thread: set[int] = set()
         self._exits = select.epoll()
-        self._files: dict[tuple[FileId, tuple[int, int]], _ProbedFile] = {}
+        self._files: dict[tuple[FileId, int], _ProbedFile] = {}
         self._descriptor_shares, self._number_shares = FairShares(), FairShares()
         self._free_descriptors = min(_MAX_DESCRIPTORS, open_files.room())
         self._closing: list[tuple[_Links, threading.Thread]] = []
