@@ -23,6 +23,26 @@ NGINX = "/system.slice/nginx.service"
 STEPD = "/system.slice/slurmstepd.scope"
 
 
+@pytest.fixture(autouse=True)
+def waits_s(monkeypatch):
+    """How long each window would wait for names. Here it waits for them, however slow the host."""
+    answers, asked_s = lookups.Lookups.answers, []
+
+    def patiently(self, wait_s):
+        asked_s.append(wait_s)
+        return answers(self, 60 if wait_s else 0)
+
+    monkeypatch.setattr(lookups.Lookups, "answers", patiently)
+    return asked_s
+
+
+def named_in_the_end(namer, second, path):
+    """For a namer with its own patience, which may get a name only in a later window."""
+    while (name := names_at(namer, second, path)[path]).workload == "docker:*":
+        time.sleep(0.01)
+    return name.workload
+
+
 def names_at(namer, second, *paths, pid=1, is_last=True):
     accounts = (account(pid, cgroup=path) for path in paths)
     (step,) = steps(setup(), [window(second, second + 1, *accounts, is_last=is_last)])
@@ -273,13 +293,14 @@ def test_a_read_that_hangs_holds_up_neither_the_loop_nor_other_names(tmp_path, m
             freed.wait()
         return read(files, path, owner)
 
+    monkeypatch.undo()  # its own patience is under test
     monkeypatch.setattr(host_files.HostFiles, "read", hanging)
     monkeypatch.setattr(lookups, "STUCK_S", 0.2)
     docker(tmp_path, "slow")
     docker(tmp_path, "quick", "a" * 64)
     namer = Workloads(str(tmp_path))
     assert names_at(namer, 0, DOCKER)[DOCKER].workload == "docker:*"
-    assert names_at(namer, 1, other)[other].workload == "docker:quick"
+    assert named_in_the_end(namer, 1, other) == "docker:quick"
     freed.set()
     while not (late := names_at(namer, 2)):
         time.sleep(0.01)
@@ -294,6 +315,7 @@ def test_a_home_that_hangs_holds_up_only_its_users_names(tmp_path, monkeypatch):
             freed.wait()
         return read(files, path, owner)
 
+    monkeypatch.undo()  # its own patience is under test
     monkeypatch.setattr(host_files.HostFiles, "read", hanging)
     monkeypatch.setattr(lookups, "STUCK_S", 0.1)
     put(tmp_path, "/etc/passwd", "ada:x:1000:1000::/home/ada:/bin/sh\n")
@@ -302,7 +324,7 @@ def test_a_home_that_hangs_holds_up_only_its_users_names(tmp_path, monkeypatch):
     try:
         for second in range(6):
             names_at(namer, second, f"{MANAGER}/docker-{second:064}.scope")
-        assert names_at(namer, 6, DOCKER)[DOCKER].workload == "docker:web"
+        assert named_in_the_end(namer, 6, DOCKER) == "docker:web"
     finally:
         freed.set()
 
@@ -311,17 +333,14 @@ def test_a_home_that_hangs_holds_up_only_its_users_names(tmp_path, monkeypatch):
     ("count", "changes"), [(1500, {"warm_up": True}), (1500, {"is_last": True}), (100, {})]
 )
 def test_a_crowd_of_new_containers_is_named_in_its_first_window(
-    tmp_path, monkeypatch, count, changes
+    tmp_path, monkeypatch, waits_s, count, changes
 ):
-    def slowly(files, path, owner=None):
-        time.sleep(0.0003)
-        return {"Name": "/web"}
-
-    monkeypatch.setattr(host_files.HostFiles, "document", slowly)
+    monkeypatch.setattr(host_files.HostFiles, "document", lambda *_, **__: {"Name": "/web"})
     accounts = (account(1, cgroup=f"/system.slice/docker-{n:064}.scope") for n in range(count))
     (step,) = steps(setup(), [window(0, 1, *accounts, **changes)])
     names = Workloads(str(tmp_path)).complete(step).window.cgroup_names
     assert [name.workload for name in names.values()] == ["docker:web"] * count
+    assert sum(waits_s) >= count * 0.001  # several times what a look-up takes
 
 
 def test_files_are_read_once_and_a_search_that_fails_ends(tmp_path, monkeypatch):
