@@ -50,8 +50,8 @@ def find_python() -> str:
         if os.access(path := os.path.join(prefix, "bin", name), os.X_OK):
             return path
     raise JtraceError(
-        f"the tracer needs Python as a program, and there is no {path}",
-        "install that Python, or trace this program from outside with `jtrace run`",
+        f"the tracer needs Python as a program, and this embedded or bundled one has no {path}",
+        "trace the program from outside with `jtrace run`, which sees its markers",
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from jtrace.errors import JtraceError
 from jtrace.kernel.bpf_syscall import Map, ProbePoint
+from jtrace.kernel.files import read_text
 
 SONAME = "libbpf.so.1"
 DEBUG_VARIABLE = "JTRACE_DEBUG"
@@ -59,15 +60,23 @@ class _UprobeOptions(ctypes.Structure):
     )
 
 
+def _how_to_install() -> str:
+    # Distributions that are built on Ubuntu have this line too.
+    if "UBUNTU_CODENAME=jammy" in (read_text("/etc/os-release") or ""):
+        return (
+            "build it, as Ubuntu 22.04 packages only 0.5: apt install build-essential git "
+            "libelf-dev pkg-config && git clone -b v1.1.2 https://github.com/libbpf/libbpf && "
+            "make -C libbpf/src install PREFIX=/usr/local LIBSUBDIR=lib && ldconfig"
+        )
+    return "install it: apt install libbpf1, dnf install libbpf or pacman -S libbpf"
+
+
 @functools.cache
 def _library() -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(SONAME, use_errno=True)
     except OSError as error:
-        raise JtraceError(
-            f"libbpf 1.x cannot be loaded ({error})",
-            "install it: apt install libbpf1, dnf install libbpf or pacman -S libbpf",
-        ) from error
+        raise JtraceError(f"libbpf 1.x cannot be loaded ({error})", _how_to_install()) from error
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments

@@ -50,7 +50,8 @@ def run(request, kernel, tmp_path):
     def run_traced(code, **options):
         (tmp_path / "app.py").write_text(PRELUDE + textwrap.dedent(code))
         command = [pythons()[request.param], "-W", "error", tmp_path / "app.py"]
-        return trace(*command, env={**os.environ, "PYTHONPATH": str(ROOT)}, **options)
+        search_path = {} if command[0] == sys.executable else {"PYTHONPATH": str(ROOT)}
+        return trace(*command, env={**os.environ, **search_path}, **options)
 
     run_traced.has_monitoring = request.param != "python3.11"
     return run_traced
