@@ -14,6 +14,7 @@ from textual.widgets import Static
 
 from jtrace.model.text import printable
 from jtrace.model.watch.feed import Figures, Source
+from jtrace.tui.widgets.sized_screen import SizedScreen
 
 Entry = tuple[str, str]
 
@@ -79,7 +80,7 @@ def _section(heading: str, entries: "Iterator[Entry] | tuple[Entry, ...]") -> Gr
     return Group(Text(heading, "bold underline"), table, Text())
 
 
-class HelpScreen(ModalScreen[None]):
+class HelpScreen(SizedScreen[None], ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,h,f1,question_mark,enter", "leave")]
 
     def __init__(self, source: Source, figures: Figures | None) -> None:

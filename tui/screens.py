@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.screen import Screen
 from textual.widget import Widget
 
 from jtrace.export.cells import shorten
@@ -24,6 +23,7 @@ from jtrace.tui.tables.table import Table
 from jtrace.tui.tables.threads import thread_table
 from jtrace.tui.tables.trees import cgroup_table, zone_table
 from jtrace.tui.widgets.lines import Buttons, Lines
+from jtrace.tui.widgets.sized_screen import SizedScreen
 from jtrace.tui.widgets.table_view import TableView
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _ZONES_OFF = "Zones are not followed in this trace; --zones does, with BPF or un
 _ZONES_ON_DEMAND = "Zones cost a program time, so they are off. Open a process, or press z for all."
 
 
-class ViewScreen(Screen[None]):
+class ViewScreen(SizedScreen[None]):
     """A header, tables, and the bars that the app fills."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

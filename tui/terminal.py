@@ -49,6 +49,13 @@ class TerminalDriver(LinuxDriver):
         """Textual takes a class, and makes the driver itself."""
         return type(cls.__name__, (cls,), {"output": output})
 
+    def _get_terminal_size(self) -> tuple[int, int]:
+        """Textual asks standard output, which may be a file. A serial line tells no size."""
+        columns = rows = 0
+        with suppress(OSError):
+            columns, rows = os.get_terminal_size(self.output.fileno())
+        return columns or 80, rows or 24
+
     def write(self, data: str) -> None:
         if not self._is_shown:
             return

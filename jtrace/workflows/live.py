@@ -2,14 +2,12 @@
 
 import os
 import select
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 
 from jtrace.errors import JtraceError
-from jtrace.kernel.outlets import note_termination
 from jtrace.model.focus import Focus
 from jtrace.model.step import Step
 from jtrace.model.watch.feed import Controls, Feed, Figures, Message, Snapshot, Source
@@ -100,10 +98,6 @@ class LiveFeed:
 
     def should_stop(self) -> bool:
         is_signalled = self._interrupt.fileno() in dict(self._either.poll(0))
-        if is_signalled and signal.SIGTERM in signal.sigpending():
-            # The view ends, even if a command that is handed the signal goes on.
-            note_termination()
-            self._snapshots.end()
         self._requests.serve()
         return (is_signalled and self._interrupt.should_stop()) or self._is_ending
 

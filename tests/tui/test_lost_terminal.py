@@ -82,6 +82,14 @@ def test_sigterm_gets_a_report_from_attach_on_a_stalled_terminal(attach, options
     assert json.loads(attach[-1].read_text())["wall_s"] > 0
 
 
+def test_sigterm_ends_a_view_on_a_terminal_that_tells_no_size():
+    with on_terminal(*REPLAY, columns=0, rows=0) as terminal:
+        terminal.expect("Processes")
+        terminal.process.terminate()
+        terminal.expect("\x1b[?1049l")
+        assert terminal.finish() == 0
+
+
 def test_sigterm_closes_the_view_of_a_command_that_goes_on(tmp_path):
     text = f"trap '' TERM; until [ -e {tmp_path}/gate ]; do sleep 0.05; done; exit 3"
     with viewing(JTRACE, "run", "--tui", "--", "sh", "-c", text) as terminal:

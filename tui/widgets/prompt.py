@@ -9,10 +9,12 @@ from textual.containers import Horizontal
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
+from jtrace.tui.widgets.sized_screen import SizedScreen
+
 _MAX_CHARACTERS = 1000
 
 
-class Prompt(ModalScreen[str | None]):
+class Prompt(SizedScreen[str | None], ModalScreen[str | None]):
     """A question and its answer, which is None if it is left with Escape."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

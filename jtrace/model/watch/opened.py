@@ -14,6 +14,7 @@ from jtrace.model.window import Window
 from jtrace.model.zone_table import ZoneTable
 
 _MAX_ENDED_THREADS = 1000
+_MAX_PATHS = 20_000
 
 
 class Stay(NamedTuple):
@@ -101,6 +102,8 @@ class OpenedProcess:
 
     def end_interval(self) -> None:
         self._latest, self._under_way = self._under_way, _Sums(self._setup)
+        if len(self._paths) > _MAX_PATHS:  # those still in use come back with the next window
+            self._paths.clear()
         threads = self._so_far.threads
         ended = (self._names.keys() | threads.keys()) - self._living - self._latest.threads.keys()
         by_cost = sorted(ended, key=lambda key: threads[key].cpu_ns if key in threads else 0)
