@@ -166,9 +166,9 @@ def test_under_sudo_all_is_the_users_and_clean_takes_only_the_suites(public_fold
     monkeypatch.setenv("SUDO_GID", str(NOBODY))
     suite(build, "-o", out)
     suite(f"other={build}", "-o", out, "--steps", "stacks", "--format", "yaml")
-    suite(build, "-o", "roots", "--steps", "test")
-    assert (home / "ids").read_text().split() == [str(NOBODY)] * 5
-    written = [out.parent, out, *out.iterdir(), Path("roots"), Path("roots/stats.json")]
+    assert_one_line_error(jtrace("suite", build, "-o", "roots"), 1, "--use-root")
+    assert (home / "ids").read_text().split() == [str(NOBODY)] * 4
+    written = [out.parent, out, *out.iterdir()]
     assert {path.stat().st_uid for path in written} == {NOBODY}
 
     (out / "b@mine.jtrace").touch()

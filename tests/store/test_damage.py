@@ -209,6 +209,17 @@ def test_a_damaged_run_of_several_is_left_out(tmp_path):
     assert has_note(report, "damaged from 4.000 to 5.000 s")
 
 
+@pytest.mark.parametrize(("length_s", "number"), [(5, 0), (20, 0), (20, 13), (300, 200)])
+def test_the_names_of_a_crowd_come_back_soon(tmp_path, length_s, number):
+    crowd = [account(pid, 0.01) for pid in range(1, 200)]
+    windows = [window(t, t + 1, *crowd) for t in range(length_s)]
+    path = record(tmp_path / "r", setup(), windows)
+    change_block(path, number, flipped)
+    with closing(Recording(str(path))) as recording:
+        found = [each for each, _ in recording.windows(recording.start()) if not each.is_missing]
+    assert 1 <= length_s - len(found) <= min(30, length_s / 5)
+
+
 def test_a_replay_plays_past_it_and_to_its_damaged_end(holed):
     path, _ = holed
     change_block(path, LENGTH_S - 1, flipped)

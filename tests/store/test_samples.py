@@ -31,8 +31,9 @@ def test_samples_come_back_wherever_a_recording_starts(monkeypatch, first, names
         assert reader.window(block)[0].samples == each.samples
 
 
-def test_a_name_is_written_once_in_half_a_minute(monkeypatch):
+def test_a_name_is_written_once_in_a_numbering(monkeypatch):
     monkeypatch.setattr(blocks, "_NAMES_PER_WINDOW", 0)
+    monkeypatch.setattr(blocks, "_MAX_NUMBERING_SHARE", 2)
     writer = BlockWriter(())
     written = [decompress(writer.block(each, ends_interval=False)) for each in WINDOWS[:30]]
     assert b"".join(written).count(b'"leaf"') == 1

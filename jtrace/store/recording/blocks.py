@@ -34,10 +34,13 @@ from jtrace.store.recording.samples import (
 
 MAX_BLOCK_BYTES = 64 * 2**20
 _MAX_ROWS = 100_000
-# Names are spelled out again as soon as that costs no more than this many a window,
+# Names are spelled out again as soon as that costs no more than this many a window.
 _NAMES_PER_WINDOW = 4
-# and in any case after this long, or past this many, so that neither side's memory grows.
+# A damaged block can take the rest of its numbering with it, so that lasts no longer than this
+# time, nor than this share of the blocks so far.
 _MAX_NUMBERING_NS = 30 * 10**9
+_MAX_NUMBERING_SHARE = 0.2
+# So that neither side's memory grows.
 _MAX_NAMES = 100_000
 # Blocks without `names_since` were numbered afresh only past this many owners, or stacks.
 _LEAST_FORGOTTEN_OWNERS = 8192
@@ -142,9 +145,10 @@ class BlockWriter:
         self._samples = SampleWriter()
 
     def _is_numbering_old(self, time_ns: int) -> bool:
-        names = len(self._numbers) + len(self._samples)
+        names, blocks = len(self._numbers) + len(self._samples), self.count - self._names_since
         return (
-            names <= _NAMES_PER_WINDOW * (self.count - self._names_since)
+            names <= _NAMES_PER_WINDOW * blocks
+            or blocks >= _MAX_NUMBERING_SHARE * self.count
             or time_ns - self._names_since_ns >= _MAX_NUMBERING_NS
             or names > _MAX_NAMES
         )
