@@ -1,3 +1,4 @@
+import gc
 import resource
 import time
 
@@ -90,6 +91,7 @@ def test_descriptors_go_with_the_thread_and_with_the_instrument():
     assert in_thread(lambda it: (it.read(), perf_descriptors()), counter)[1] == before + 2
     assert perf_descriptors() == before + 1
     del counter
+    gc.collect()  # without the GIL, what several threads have used is freed only now
     assert perf_descriptors() == before
 
 

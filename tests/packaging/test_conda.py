@@ -19,7 +19,7 @@ TESTS = [
 @pytest.mark.parametrize("package", ["python=3.12", "python-freethreading"])
 def test_jtrace_installs_and_passes_its_tests_of_python(package, source, tmp_path):
     if not shutil.which("micromamba"):
-        pytest.skip("micromamba is not installed")
+        pytest.skip("needs micromamba")
     prefix = tmp_path / "environment"
     run("micromamba", "create", "--yes", "--prefix", prefix, "-c", "conda-forge", package, "pip")
     python, jtrace = prefix / "bin/python", prefix / "bin/jtrace"
