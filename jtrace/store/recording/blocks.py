@@ -229,13 +229,17 @@ class BlockReader:
         return memoryview(numbers).cast("I").tolist(), bytes(packed)
 
     def _take_names(self, head: _Head, numbers: list[int]) -> None:
+        new_owners = head.new_owners
+        if head.forgets_owners:  # rows are summed faster while an owner stays the same object
+            earlier = {owner: owner for owner in self._owners if owner}
+            new_owners = tuple(earlier.get(owner, owner) for owner in new_owners)
         if head.names_since != self._names_since:
             self._names_since, self._book = head.names_since, SampleBook()
             self._owners, self._cgroup_names = (), {}
         if head.forgets_owners:
             self._owners, self._cgroup_names = (), {}
-        self._owners = up_to_new(self._owners, len(head.new_owners), numbers) + head.new_owners
-        self._most_new_owners = max(self._most_new_owners, len(head.new_owners))
+        self._owners = up_to_new(self._owners, len(new_owners), numbers) + new_owners
+        self._most_new_owners = max(self._most_new_owners, len(new_owners))
         self._most_new_stacks = max(self._most_new_stacks, len(head.samples.new_callers))
         if head.window.cgroup_names:
             self._cgroup_names = {**self._cgroup_names, **head.window.cgroup_names}
