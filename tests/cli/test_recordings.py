@@ -147,7 +147,7 @@ def test_it_needs_no_locks_and_no_shared_memory_as_on_nfs(tmp_path, build, monke
 
 
 def test_under_sudo_the_file_is_the_users(tmp_path, public_folder, monkeypatch):
-    (own := public_folder / "nobodys").mkdir(0o700)
+    (own := public_folder / "nobodys-recordings").mkdir(0o700)
     os.chown(own, NOBODY, NOBODY)
     monkeypatch.setenv("SUDO_UID", str(NOBODY))
     monkeypatch.setenv("SUDO_GID", str(NOBODY))
