@@ -29,6 +29,7 @@ enum {
 	MAP_RINGBUF = 27,
 	MAP_TASK_STORAGE = 29,
 };
+enum { EEXIST = 17 };
 enum { UPDATE_IF_ABSENT = 1, MAP_NO_PREALLOC = 1, STORAGE_CREATE = 1 };
 
 struct task_struct;
@@ -46,6 +47,7 @@ static long (*const bpf_probe_read_user)(void *out, u32 size, u64 address) = (vo
 static long (*const bpf_probe_read_kernel)(void *out, u32 size, const void *address) = (void *)113;
 static long (*const bpf_probe_read_user_str)(void *out, u32 size, u64 address) = (void *)114;
 static long (*const bpf_probe_read_kernel_str)(void *out, u32 size, const void *address) = (void *)115;
+static long (*const bpf_seq_write)(void *output, const void *data, u32 size) = (void *)127;
 static long (*const bpf_ringbuf_output)(void *map, void *data, u64 size, u64 flags) = (void *)130;
 static void *(*const bpf_ringbuf_reserve)(void *map, u64 size, u64 flags) = (void *)131;
 static void (*const bpf_ringbuf_submit)(void *data, u64 flags) = (void *)132;

@@ -80,5 +80,6 @@ struct task_struct {
 
 #pragma clang attribute pop
 
-/* Each type that an access begins at costs the load a search of all the kernel's. This one is ABI. */
-struct task_iterator { void *meta; struct task_struct *task; };
+/* Each type that an access begins at costs the load a search of all the kernel's. These are ABI. */
+struct iterator_meta { void *output; };
+struct task_iterator { struct iterator_meta *meta; struct task_struct *task; };

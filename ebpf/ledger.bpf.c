@@ -195,7 +195,7 @@ int census(struct task_iterator *iterator)
 	if (config.target_kind == TARGET_LAUNCHED && (known || task->exit_state) &&
 	    visible_thread(untracked(task)) == config.root_pid)
 		state.launcher_exec_id = task->self_exec_id + 1;
-	if (known && known->in_target && task->pid == task->tgid) {
+	if (known && known->in_target && (task->pid == task->tgid || task->group_leader->exit_state)) {
 		find_leader(known, task);
 		observe_memory(known, task);
 		observe_network(known, task);
@@ -358,6 +358,28 @@ int end_open_zones(struct task_iterator *iterator)
 
 	if (known)
 		abandon_all_zones(known, task, state.zones_ended_ns, !state.half);
+	return 0;
+}
+
+/* Writes out all that may hold the id of a phase or a zone, so that user space can forget the other names. */
+SEC("iter/task")
+int list_names(struct task_iterator *iterator)
+{
+	struct task_struct *task = iterator->task;
+	struct task_state *known = task ? known_task(task) : NULL;
+	void *output = iterator->meta->output;
+
+	if (!known || !(known->timeline | known->stack_place | (known->key.phase > PHASE_UNMARKED)))
+		return 0;
+	bpf_seq_write(output, &known->key, sizeof(known->key));
+	bpf_seq_write(output, known->deferred, sizeof(known->deferred));
+	bpf_seq_write(output, known->literals, sizeof(known->literals));
+	struct zone_stack *stack = find_zone_stack(known, task);
+
+	if (stack) {
+		bpf_seq_write(output, stack->zones, sizeof(stack->zones));
+		bpf_seq_write(output, stack->stored_paths, sizeof(stack->stored_paths));
+	}
 	return 0;
 }
 

@@ -4,9 +4,7 @@
 #include "task_maps.h"
 
 #define MAX_ACCOUNTS 16384
-#define MAX_TIMELINES 2048
 #define MAX_ZONE_DEPTH 64
-#define MAX_ZONE_PATHS 4096
 #define MAX_SPAN_BUCKETS 32768
 #define REMEMBERED_PATHS 32
 #define TABS_PER_CPU 32
@@ -127,6 +125,14 @@ struct {
 	MAP_TYPE(key, u64);
 	MAP_TYPE(value, struct timeline);
 } timelines SEC(".maps");
+
+/* User space zeroes those of a table of names when it has emptied it. */
+struct {
+	MAP_NUMBER(type, MAP_ARRAY);
+	MAP_NUMBER(max_entries, SHARED_TABLES);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct shares);
+} shares SEC(".maps");
 
 /* Never written: these are too large to start from the stack. */
 union blank {

@@ -39,15 +39,15 @@ INLINE u64 stored_path(struct zone_stack *stack, u64 name)
 }
 
 /* Returns the path of a zone that is new; 0 if it needs none, or there is no room for it. */
-INLINE u64 store_path(struct marker *marker, struct zone_stack *stack, u64 name, struct marked_name *text, u64 site,
-		      const int may_sleep)
+INLINE u64 store_path(struct marker *marker, struct task_state *known, struct zone_stack *stack, u64 name,
+		      struct marked_name *text, u64 site, const int may_sleep)
 {
 	struct open_zone *parent = innermost_zone(stack);
 	u64 parent_path = parent ? parent->path : 0, path = child_path(parent_path, name);
 
 	if (!name || (parent && parent->is_other) || find_zone_named(stack, name))
 		return 0;
-	if (stack->depth >= MAX_ZONE_DEPTH || state.zone_paths >= MAX_ZONE_PATHS)
+	if (stack->depth >= MAX_ZONE_DEPTH)
 		return 0;
 
 	struct zone_path *draft = &stack->draft;
@@ -57,8 +57,8 @@ INLINE u64 store_path(struct marker *marker, struct zone_stack *stack, u64 name,
 	draft->name = *text;
 	if (!site || read_text(draft->site, sizeof(draft->site), site, may_sleep) >= sizeof(draft->site))
 		draft->site[0] = 0;
-	ATOMIC_ADD(state.zone_paths, 1);
-	return add_path(stack, path) ? path : 0;
+	state.has_zones = 1;
+	return insert_fairly(&zone_paths, path, draft, TABLE_ZONE_PATHS, current_holder(known), MAX_ZONE_PATHS) ? path : 0;
 }
 
 /* Reads a marker's name, and stores the phase or the zone's path if it is new. */
@@ -74,13 +74,14 @@ INLINE int learn_name(struct marker *marker, struct marker_call *call, u64 addre
 		return 0;
 	u64 name = marker->given_name ?: read_name(&buffer, known, address, may_sleep);
 	if (marker->action == MARK_PHASE) {
-		call->name = intern_phase(name, &buffer.name);
+		call->name = intern_phase(known, name, &buffer.name);
 		return 0;
 	}
 	struct zone_stack *stack = find_zone_stack(known, task);
 	call->name = name;
 	if (stack && name)
-		call->path = stored_path(stack, name) ?: store_path(marker, stack, name, &buffer.name, site, may_sleep);
+		call->path = stored_path(stack, name) ?:
+			     store_path(marker, known, stack, name, &buffer.name, site, may_sleep);
 	return 0;
 }
 

@@ -11,15 +11,11 @@
 #define LONG_SPAN_NS 1000000ULL
 
 /* Returns the id of the phase with this name, and stores the name if it is new. */
-INLINE u64 intern_phase(u64 phase, const struct marked_name *name)
+INLINE u64 intern_phase(struct task_state *known, u64 phase, const struct marked_name *name)
 {
-	if (phase) {
-		if (bpf_map_lookup_elem(&phase_names, &phase))
-			return phase;
-		bpf_map_update_elem(&phase_names, &phase, name, UPDATE_IF_ABSENT);
-		if (bpf_map_lookup_elem(&phase_names, &phase))
-			return phase;
-	}
+	if (phase && (bpf_map_lookup_elem(&phase_names, &phase) ||
+		      insert_fairly(&phase_names, phase, name, TABLE_PHASE_NAMES, current_holder(known), MAX_PHASE_NAMES)))
+		return phase;
 	count_loss(LOST_PHASE_NAMES);
 	return PHASE_OTHER;
 }
@@ -31,13 +27,19 @@ INLINE struct timeline *own_timeline(struct task_state *known)
 
 	if (!timeline) {
 		void *blank = element(&blanks, 0);
+		u64 holder = current_holder(known);
 
-		if (!blank)
+		if (!blank || !has_share(TABLE_TIMELINES, holder, MAX_TIMELINES))
 			return NULL;
-		bpf_map_update_elem(&timelines, &process, blank, UPDATE_IF_ABSENT);
+		long error = bpf_map_update_elem(&timelines, &process, blank, UPDATE_IF_ABSENT);
+
 		timeline = find_timeline(process);
 		if (!timeline)
 			return NULL;
+		if (!error) { /* else another thread came first */
+			timeline->holder = holder;
+			count_share(TABLE_TIMELINES, holder, 1);
+		}
 		ATOMIC_ADD(state.timelines_created, 1);
 	}
 	if (known->timeline != process) {

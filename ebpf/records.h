@@ -16,6 +16,9 @@ typedef long long s64;
 #define TIMELINE_EDGES 64
 #define MAX_MARKER_KINDS 4096
 #define MAX_PHASE_NAMES 4096
+#define MAX_TIMELINES 2048
+#define MAX_ZONE_PATHS 4096
+#define SHARE_HOLDERS 2048
 
 /* Columns of an account. Each perf counter adds three: value, enabled and running time. */
 enum total {
@@ -74,6 +77,7 @@ struct config {
 	u32 is_arm64;
 	u32 has_siblings;
 	u32 has_tickless_cpus; /* booted with nohz_full */
+	u32 has_many_users; /* whose markers must not crowd each other out */
 	u32 own_network; /* the inode numbers of namespaces that are no container's */
 	u32 host_network;
 };
@@ -114,7 +118,6 @@ struct ledger_state {
 	u64 started_ns; /* on the kernel's own clock, as a task's start_time is */
 	u64 window_start_ns;
 	u64 zones_ended_ns;
-	u64 zone_paths;
 	u64 has_zones;
 	u64 notices;
 	u64 opened_process;
@@ -125,6 +128,14 @@ struct ledger_state {
 	u32 pid_level;
 	u32 half;
 	struct account blank_account;
+};
+
+enum shared_table { TABLE_PHASE_NAMES, TABLE_ZONE_PATHS, TABLE_TIMELINES, SHARED_TABLES };
+
+/* The entries that are taken in one of those. Users whose hashes collide have one share. */
+struct shares {
+	u32 total;
+	u32 by_holder[SHARE_HOLDERS];
 };
 
 struct flush_request {
@@ -163,6 +174,7 @@ struct edge {
 /* The latest phase edges of one marking process. */
 struct timeline {
 	u64 edge_count;
+	u64 holder; /* whose share of the table it takes */
 	u64 followers;
 	u64 ended;
 	u64 budget_since_ns;

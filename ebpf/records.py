@@ -19,6 +19,9 @@ NO_HIERARCHY = -1
 NO_REGISTER = 0xFF
 MAX_MARKER_KINDS = 4096
 MAX_PHASE_NAMES = 4096
+MAX_TIMELINES = 2048
+MAX_ZONE_PATHS = 4096
+SHARE_HOLDERS = 2048
 BUCKET_MASK = 1023
 OTHER_NAME = 1
 FIRST_GIVEN_NAME = 2
@@ -58,6 +61,12 @@ class Loss(IntEnum):
 class SharedAccount(IntEnum):
     ACCOUNT_OTHERS = 0
     ACCOUNT_SPILL = 1
+
+
+class SharedTable(IntEnum):
+    TABLE_PHASE_NAMES = 0
+    TABLE_ZONE_PATHS = 1
+    TABLE_TIMELINES = 2
 
 
 class EventKind(IntEnum):
@@ -126,6 +135,7 @@ class Config(Structure):
         ("is_arm64", c_uint32),
         ("has_siblings", c_uint32),
         ("has_tickless_cpus", c_uint32),
+        ("has_many_users", c_uint32),
         ("own_network", c_uint32),
         ("host_network", c_uint32),
     )
@@ -168,7 +178,6 @@ class LedgerState(Structure):
         ("started_ns", c_uint64),
         ("window_start_ns", c_uint64),
         ("zones_ended_ns", c_uint64),
-        ("zone_paths", c_uint64),
         ("has_zones", c_uint64),
         ("notices", c_uint64),
         ("opened_process", c_uint64),
@@ -180,6 +189,10 @@ class LedgerState(Structure):
         ("half", c_uint32),
         ("blank_account", Account),
     )
+
+
+class Shares(Structure):
+    _fields_ = (("total", c_uint32), ("by_holder", c_uint32 * SHARE_HOLDERS))
 
 
 class FlushRequest(Structure):
@@ -219,6 +232,7 @@ class Edge(Structure):
 class Timeline(Structure):
     _fields_ = (
         ("edge_count", c_uint64),
+        ("holder", c_uint64),
         ("followers", c_uint64),
         ("ended", c_uint64),
         ("budget_since_ns", c_uint64),

@@ -7,11 +7,20 @@
 #include "accounts.h"
 #include "edges.h"
 #include "processes.h"
+#include "shares.h"
 
 /* By value, as Linux 6.1 takes no key from memory that a global function was handed. */
 INLINE struct timeline *find_timeline(u64 process)
 {
 	return bpf_map_lookup_elem(&timelines, &process);
+}
+
+INLINE void delete_timeline(u64 process, struct timeline *timeline)
+{
+	u64 holder = timeline->holder;
+
+	if (!bpf_map_delete_elem(&timelines, &process))
+		count_share(TABLE_TIMELINES, holder, -1);
 }
 
 /* The last follower to leave frees the timeline. */
@@ -23,7 +32,7 @@ INLINE void leave_timeline(struct task_state *task)
 	if (timeline) {
 		ATOMIC_ADD(timeline->followers, -1);
 		if (!ONCE(timeline->followers) && timeline->ended)
-			bpf_map_delete_elem(&timelines, &process);
+			delete_timeline(process, timeline);
 	}
 	task->timeline = 0;
 }
@@ -161,6 +170,6 @@ GLOBAL int end_timeline(u64 process, u64 now_ns)
 		send_span(process, last.phase, last.time_ns, now_ns);
 	timeline->ended = 1;
 	if (!ONCE(timeline->followers))
-		bpf_map_delete_elem(&timelines, &process);
+		delete_timeline(process, timeline);
 	return 0;
 }

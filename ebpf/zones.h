@@ -216,14 +216,6 @@ INLINE void open_zone(struct zone_stack *stack, struct marker_call *call, u64 pa
 					    .stack_pointer = call->stack_pointer, .is_other = is_other };
 }
 
-/* Stores the draft as a new path. Returns whether the path is there now. */
-INLINE int add_path(struct zone_stack *stack, u64 path)
-{
-	bpf_map_update_elem(&zone_paths, &path, &stack->draft, UPDATE_IF_ABSENT);
-	state.has_zones = 1;
-	return bpf_map_lookup_elem(&zone_paths, &path) != NULL;
-}
-
 /* The child of the innermost zone that takes what is past a limit. 0 if that is the zone itself. */
 GLOBAL u64 other_path(void)
 {
@@ -241,7 +233,14 @@ GLOBAL u64 other_path(void)
 		return 0;
 	stack->draft.parent = parent_path;
 	stack->draft.given_name = OTHER_NAME;
-	return bpf_map_lookup_elem(&zone_paths, &path) || add_path(stack, path) ? path : 0;
+	if (bpf_map_lookup_elem(&zone_paths, &path))
+		return path;
+	state.has_zones = 1;
+	int error = bpf_map_update_elem(&zone_paths, &path, &stack->draft, UPDATE_IF_ABSENT);
+
+	if (!error && config.has_many_users) /* it is never refused, but user space must know that the table fills */
+		count_share(TABLE_ZONE_PATHS, current_holder(known), 1);
+	return !error || error == -EEXIST ? path : 0;
 }
 
 /* A begin may get no end, as when an error jumps out of the span. */

@@ -5,6 +5,7 @@ import select
 import time
 from collections.abc import Iterator
 from functools import partial
+from math import inf
 from typing import Protocol
 
 from jtrace.collect.bpf.plan import LedgerPlan
@@ -13,6 +14,8 @@ from jtrace.collect.protocol import Collector
 from jtrace.energy_setup import open_sensor
 from jtrace.errors import JtraceError
 from jtrace.kernel import open_files
+from jtrace.kernel.memory_counts import coarse_step_bytes
+from jtrace.model.accounts import PEAK_RSS
 from jtrace.model.focus import Focus
 from jtrace.model.settings import MAX_INTERVAL_S, MIN_INTERVAL_S, Settings, Setup
 from jtrace.model.step import Attributor, Step
@@ -87,6 +90,7 @@ class Tracer:
         self._root_is_closed = False
         self._is_hurried = False
         self._tasks_lost_early = 0
+        self._untold_memory_step_bytes = coarse_step_bytes()
         self._longest_window_ns = _longest_window_ns(settings, self._sensor)
         try:
             gpus, notes = self._gpus.open()
@@ -127,7 +131,7 @@ class Tracer:
             warm_up=warm_up,
             is_last=is_last,
             gauges=gauges,
-            notes=(*window.notes, *notes, *self._clocks.take_notes()),
+            notes=(*window.notes, *notes, *self._clocks.take_notes(), *self._memory_notes(window)),
         )
         window = self._with_early_losses(window)
         window = self._meters.fill(window, _OUTER_GAUGE_WAIT_S if is_last else 0)
@@ -143,6 +147,17 @@ class Tracer:
             processes = (owner.process for owner in window.accounts.owners)
             self._root_is_closed |= any(p.exited and p.pid == root_pid for p in processes)
         return self._workloads.complete(self.attributor.step(window, ends_interval=ends_interval))
+
+    def _memory_notes(self, window: Window) -> list[str]:
+        """Tells once that the kernel's step is over a hundredth of some process's memory."""
+        step_bytes = self._untold_memory_step_bytes
+        if not step_bytes or min(window.accounts.column(PEAK_RSS), default=inf) >= 100 * step_bytes:
+            return []
+        self._untold_memory_step_bytes = None
+        return [
+            "With this many CPUs, the kernel counts a process's memory in steps of "
+            f"{step_bytes >> 10:,} KiB. A peak can be off by three steps for each CPU that it used."
+        ]
 
     def _with_early_losses(self, window: Window) -> Window:
         """A task that was lost while the trace warmed up is missing from the windows that count."""

@@ -143,16 +143,17 @@ class Program:
         )
         return Link(_call("bpf_program__attach_uprobe_opts", *arguments))
 
-    def iterate(self) -> None:
-        """Runs an iterator program over all its objects."""
-        link = self.attach()
+    def iterate(self) -> bytes:
+        """Runs an iterator program over all its objects. Returns what it writes."""
+        link, written = self.attach(), bytearray()
         try:
             with open(_call("bpf_iter_create", link.fileno()), "rb", buffering=0) as output:
                 # EAGAIN, here None, only says that many objects went by without output.
-                while output.read(4096) != b"":
-                    pass
+                while (part := output.read(32768)) != b"":
+                    written += part or b""
         finally:
             link.close()
+        return bytes(written)
 
 
 class BpfObject:

@@ -1,8 +1,9 @@
 """GPUs over a trace and in each phase, and whether the target's share of them is known."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from jtrace.model.accounts import OTHER
 from jtrace.model.gpu_slice import GpuSlice
 from jtrace.model.gpus import NOMINAL_RESOLUTION_S, Gpu, GpuReading, GpuRow, PhaseGpu
 from jtrace.model.report import PhaseRow
@@ -186,6 +187,12 @@ class GpuTable:
     @property
     def knows_target(self) -> bool:
         return self._has_shares and all(board.whole.is_whole for board in self._counted)
+
+    def merge_phases(self, names: Collection[str]) -> None:
+        """Their time counts as unread in (other), as they may have overlapped."""
+        for board in self._boards.values():
+            for sums in filter(None, (board.phases.pop(name, None) for name in names)):
+                board.phases[OTHER].unread_ns += sums.read_ns + sums.unread_ns
 
     def with_gpus(self, phases: Sequence[PhaseRow]) -> tuple[PhaseRow, ...]:
         """A phase keeps its share where a GPU was unread only in other phases."""

@@ -1,7 +1,7 @@
 """What each meter saw over a trace, and in each phase."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from jtrace.model.meters import Drawn, Meter, MeterReadings, MeterRow, Slot
@@ -73,6 +73,12 @@ class _MeterSums:
         _add_up(self._sums, self._waiting.take_until(settled_ns), self._lines)
         self._lines = [line for line in self._lines if line.end_ns > settled_ns]
 
+    def merge_phases(self, names: Collection[str]) -> None:
+        """They may have overlapped, so their time counts as not covered in (other)."""
+        self._waiting.merge_phases(names)
+        for name in names:
+            self._sums.pop(name, None)
+
     @property
     def is_resting_battery(self) -> bool:
         return self._curve.meter.kind == "battery" and self._has_readings and not self._has_figures
@@ -98,6 +104,10 @@ class MeterTable:
             if news.meter.name not in self._meters:
                 self._meters[news.meter.name] = _MeterSums(news.meter, slots[0].begin_ns)
             self._meters[news.meter.name].add(news, slots)
+
+    def merge_phases(self, names: Collection[str]) -> None:
+        for sums in self._meters.values():
+            sums.merge_phases(names)
 
     def rows(
         self, wall_s: float, phases: Sequence[PhaseRow], timeline: Sequence[Slot]

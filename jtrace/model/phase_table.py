@@ -1,13 +1,16 @@
 """Phases over a trace: their order, their wall time and what was used in them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from jtrace.model.accounts import OTHER
 from jtrace.model.attribute import Attribution
 from jtrace.model.report import PhaseRow
 from jtrace.model.settings import Setup
 from jtrace.model.tally import Basis, Tally
 from jtrace.model.window import Window
+
+MAX_PHASES = 10_000
 
 
 def _covered_ns(intervals: Iterable[tuple[int, int]]) -> int:
@@ -47,6 +50,13 @@ class _Phase:
         self.wall_ns = 0
         self.machine_uj = {"measured": 0.0, "estimated": 0.0}
 
+    def absorb(self, other: "_Phase") -> None:
+        self.tally.add(other.tally)
+        self.occurrences += other.occurrences
+        self.wall_ns += other.wall_ns
+        for basis, energy_uj in other.machine_uj.items():
+            self.machine_uj[basis] += energy_uj
+
 
 class PhaseTable:
     def __init__(self, setup: Setup) -> None:
@@ -58,6 +68,7 @@ class PhaseTable:
         # A sensor that is slower than the windows pays for several of them at once.
         self._unpaid_wall_ns: defaultdict[str, int] = defaultdict(int)
         self._unpaid_ns = 0
+        self._traced_ns = 0
 
     def add_window(self, window: Window, attribution: Attribution) -> None:
         for name, wall_ns in wall_ns_by_phase(window, self._setup.initial_phase).items():
@@ -67,6 +78,7 @@ class PhaseTable:
             phase.machine_uj["estimated"] += attribution.estimated.machine_uj * share
             self._unpaid_wall_ns[name] += wall_ns
         self._unpaid_ns += window.duration_ns
+        self._traced_ns += window.duration_ns
         if attribution.measured.machine_uj and self._unpaid_ns:
             for name, wall_ns in self._unpaid_wall_ns.items():
                 share = wall_ns / self._unpaid_ns
@@ -84,6 +96,25 @@ class PhaseTable:
         phase = self._phases[name]
         phase.tally.add(tally)
         phase.occurrences += marks
+
+    def trim(self, under_way: Collection[str]) -> set[str]:
+        """Once full, it merges the cheaper half of its phases into (other). Returns those."""
+        if len(self._phases) <= MAX_PHASES:
+            return set()
+        spared = {OTHER, self._setup.initial_phase, *under_way}
+        costs = {n: p.tally.cpu_ns + p.wall_ns for n, p in self._phases.items() if n not in spared}
+        merged = sorted(costs, key=costs.__getitem__)[: len(self._phases) - MAX_PHASES // 2]
+        other = self._phases[OTHER]
+        for name in merged:
+            other.absorb(self._phases.pop(name))
+            self._unpaid_wall_ns[OTHER] += self._unpaid_wall_ns.pop(name, 0)
+        # Their stays may have overlapped.
+        self._unpaid_wall_ns[OTHER] = min(self._unpaid_wall_ns[OTHER], self._unpaid_ns)
+        if other.wall_ns > self._traced_ns:
+            share = self._traced_ns / other.wall_ns
+            other.machine_uj = {basis: uj * share for basis, uj in other.machine_uj.items()}
+            other.wall_ns = self._traced_ns
+        return set(merged)
 
     def rows(self, basis: Basis | None) -> tuple[PhaseRow, ...]:
         return tuple(

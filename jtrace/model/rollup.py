@@ -21,7 +21,7 @@ from jtrace.model.step import Step
 from jtrace.model.tally import Tally
 from jtrace.model.timeline import Timeline, slots_of
 from jtrace.model.tree_wide import without_apportioned_counts
-from jtrace.model.window import Sample, Span, Window
+from jtrace.model.window import Sample, Span, Window, ZoneOrigin
 from jtrace.model.zone_table import MAX_MARKER_SHARE, ZoneTable
 
 MAX_NOTES = 50
@@ -118,6 +118,24 @@ class Rollup:
         self._cgroups.trim()
         if self._stacks:
             self._stacks.trim()
+        self._trim_names()
+
+    def _trim_names(self) -> None:
+        """Only a trace of many users' processes can have this many."""
+        if zones := self._zones.trim():
+            self._lost["zone_names"] += zones
+        if phases := self._phases.trim(
+            {s.phase for s in self._last_spans if s.end_ns > self._end_ns}
+        ):
+            self._lost["phase_names"] += len(phases)
+            self._timeline.merge_phases(phases)
+            self._meters.merge_phases(phases)
+            self._gpus.merge_phases(phases)
+            if self._stacks:
+                self._stacks.merge_phases(phases)
+
+    def zone_origins(self) -> tuple[ZoneOrigin, ...]:
+        return self._zones.origins()
 
     def _add_gpus(self, window: Window, attribution: Attribution) -> None:
         slices = [piece for piece in attribution.gpu_slices if not piece.warm_up]

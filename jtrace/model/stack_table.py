@@ -4,7 +4,7 @@ What a process used in a phase is known exactly. Its samples only say how that d
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from jtrace.model.accounts import OTHER, Owner
 from jtrace.model.attribute import share_out
@@ -115,6 +115,15 @@ class StackTable:
             self._merge(self._own.pop(key))
         if self._stacks > MAX_STACKS:
             self._merge_rare_stacks()
+
+    def merge_phases(self, names: Container[str]) -> None:
+        """From now on, those are (other)."""
+        groups = [group for group in self._groups() if group.phase in names]
+        self._own = {key: group for key, group in self._own.items() if group.phase not in names}
+        self._merged = {key: each for key, each in self._merged.items() if each.phase not in names}
+        for group in groups:
+            group.phase = OTHER
+            self._merge(group)
 
     def _merge(self, group: _Group) -> None:
         key = group.phase, group.name

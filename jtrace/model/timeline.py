@@ -1,9 +1,10 @@
 """When each phase ran, in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import groupby
 
+from jtrace.model.accounts import OTHER
 from jtrace.model.meters import Slot
 from jtrace.model.phase_table import wall_ns_by_phase
 from jtrace.model.window import Window
@@ -93,6 +94,17 @@ class Timeline:
             self._slots = [_joined(group) for group in groups]
             self._cells = sum(len(slot.wall_ns) for slot in self._slots)
             grain_ns *= 2
+
+    def merge_phases(self, names: Container[str]) -> None:
+        """From now on, those are (other)."""
+        for index, slot in enumerate(self._slots):
+            walls: Counter[str] = Counter()
+            for phase, wall_ns in slot.wall_ns.items():
+                walls[OTHER if phase in names else phase] += wall_ns
+            longest_ns = slot.end_ns - slot.begin_ns
+            capped = {phase: min(wall_ns, longest_ns) for phase, wall_ns in walls.items()}
+            self._slots[index] = slot._replace(wall_ns=capped)
+        self._cells = sum(len(slot.wall_ns) for slot in self._slots)
 
     def take_until(self, time_ns: int) -> list[Slot]:
         """Removes what lies before that time, cutting a slot in two if need be."""

@@ -1,15 +1,17 @@
 """The tree of zones over a trace."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from math import ceil
 
+from jtrace.model.accounts import OTHER
 from jtrace.model.report import Durations, ZoneRow
 from jtrace.model.settings import Setup
 from jtrace.model.tally import Basis, Tally
 from jtrace.model.window import RECURSED, UNFINISHED, SpanGroup, Window, ZoneOrigin
 
 MAX_MARKER_SHARE = 0.05
+MAX_ZONES = 10_000
 # Making a decorator begins a span and takes it back, which leaves a path and a trace of CPU time.
 _TAKEN_BACK_CPU_NS = 1_000_000
 
@@ -51,6 +53,10 @@ class _Zone:
         self.own = Tally()
         self.groups: dict[int, SpanGroup] = {}
         self.origin: ZoneOrigin | None = None
+
+    def add_spans(self, group: SpanGroup) -> None:
+        earlier = self.groups.get(group.bucket)
+        self.groups[group.bucket] = _merged(earlier, group) if earlier else group
 
     def spans_in(self, bucket: int) -> int:
         return self.groups[bucket].spans if bucket in self.groups else 0
@@ -100,13 +106,35 @@ class ZoneTable:
             zone = self._zones[origin.path]
             zone.origin = zone.origin or origin
         for group in () if window.warm_up else window.zone_spans:
-            groups = self._zones[group.path].groups
-            earlier = groups.get(group.bucket)
-            groups[group.bucket] = _merged(earlier, group) if earlier else group
+            self._zones[group.path].add_spans(group)
 
     def add(self, path: Path, tally: Tally) -> None:
         if path:
             self._zones[path].own.add(tally)
+
+    def trim(self) -> int:
+        """Once it is full, merges all but the costliest zones into (other). Returns how many."""
+        if len(self._zones) <= MAX_ZONES:
+            return 0
+        costs_ns: Counter[Path] = Counter()
+        for path, zone in self._zones.items():
+            for depth in range(len(path)):
+                costs_ns[path[: depth + 1]] += zone.own.cpu_ns + zone.wall_ns
+        # A zone costs at least as much as one inside it, and comes first.
+        kept = {(), *(path for path, _ in costs_ns.most_common(MAX_ZONES // 4))}
+        merged = {path: self._zones.pop(path) for path in list(self._zones) if path not in kept}
+        for path, zone in merged.items():
+            outer = path[:-1]
+            while outer not in kept:
+                outer = outer[:-1]
+            other = self._zones[(*outer, OTHER)]
+            other.own.add(zone.own)
+            for group in zone.groups.values() if outer == path[:-1] else ():
+                other.add_spans(group)
+        return sum(path[-1] != OTHER for path in merged)
+
+    def origins(self) -> tuple[ZoneOrigin, ...]:
+        return tuple(zone.origin for zone in self._zones.values() if zone.origin)
 
     @property
     def marker_cost_s(self) -> float | None:

@@ -9,7 +9,7 @@ from jtrace.model.attribute import idle_samples
 from jtrace.model.report import Report
 from jtrace.model.rollup import Rollup
 from jtrace.model.step import Attributor, Step
-from jtrace.model.window import CgroupName, Window, ZoneOrigin
+from jtrace.model.window import CgroupName, Window
 from jtrace.tracer import Interrupt, Tracer
 
 if TYPE_CHECKING:
@@ -48,7 +48,6 @@ class Trace:
         self.recorder: Recorder | None = None
         self._lists_sleepers = lists_sleepers
         self._rollup = Rollup(tracer.setup, list_sleepers=lists_sleepers)
-        self._zone_origins: list[ZoneOrigin] = []
         self._end_ns = 0
         if recorder:
             self.start_recording(recorder)
@@ -63,7 +62,7 @@ class Trace:
             Header(setup, self.subject, interval_s, __version__, self._lists_sleepers, samples)
         )
         if so_far:
-            origins = tuple(self._zone_origins)
+            origins = self._rollup.zone_origins()
             window = Window(self._end_ns, self._end_ns, _living(so_far), zone_origins=origins)
             window = window._replace(warm_up=True, cgroup_names=_cgroup_names(so_far))
             recorder.add(Attributor(setup).step(window))
@@ -79,7 +78,6 @@ class Trace:
     def _take(self, steps: Iterable[Step]) -> Iterator[Step]:
         for step in steps:
             self._rollup.add(step)
-            self._zone_origins += step.window.zone_origins
             self._end_ns = step.window.end_ns
             if self.recorder:
                 self.recorder.add(step)

@@ -75,7 +75,7 @@ class BpfCollector:
     def _open_readers(self, plan: LedgerPlan, given_zones: GivenZones, cleanup: ExitStack) -> None:
         maps, note = self._ledger.object, self._notes.append
         self._cgroups = CgroupPaths(*plan.hierarchies, self.take_news)
-        self._phase_names = PhaseNames(maps.map("phase_names"), note)
+        self._phase_names = PhaseNames(self._ledger, note)
         self._spans = PhaseSpans(self._phase_names)
         self._zones = ZoneCollector(self._ledger, self._linker, given_zones.names, note)
         cleanup.callback(self._zones.close)
@@ -215,6 +215,9 @@ class BpfCollector:
                 opened_id=self._focus.process_id, threads=self._threads.news(window)
             )
         window = self._zones.complete(window, state, is_last=is_last)
+        if self._ledger.has_many_users:  # else the limit on names bounds the report
+            self._phase_names.make_room()
+            self._zones.paths.make_room()
         notes = tuple(self._notes.popleft() for _ in range(len(self._notes)))
         return self._cgroups.complete(window._replace(notes=notes))
 

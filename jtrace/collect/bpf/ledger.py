@@ -36,6 +36,17 @@ _SUSPENDED_KEY = struct.Struct("QQ")
 _SPAN_SUMS = struct.Struct("5Q")
 _ZONE_MAPS = ("zone_paths", "zone_spans_0", "zone_spans_1", "suspended_zones", "spare_stacks")
 _WRITER_WAIT_S = 1.0
+# Twice what one user may take of each. A zone's path may also have an (other) below it.
+_ENTRIES_FOR_MANY_USERS = {
+    "phase_names": 2 * records.MAX_PHASE_NAMES,
+    "timelines": 2 * records.MAX_TIMELINES,
+    "zone_paths": 4 * records.MAX_ZONE_PATHS,
+}
+_NAME_MAPS = {
+    records.SharedTable.TABLE_PHASE_NAMES: "phase_names",
+    records.SharedTable.TABLE_ZONE_PATHS: "zone_paths",
+}
+_NAMES_WORTH_TAKING = 256
 
 Fields = tuple[Any, ...]
 RawAccount = tuple[bytes, bytes, int, int, int, bytes]
@@ -85,6 +96,7 @@ class Ledger:
         self, config: records.Config, features: BpfFeatures, cleanup: ExitStack, *, has_zones: bool
     ) -> None:
         self.features = features
+        self.has_many_users = bool(config.has_many_users)
         totals = records.FIRST_COUNTER + records.COUNTER_TOTALS * config.counters
         first_total = records.Account.totals.offset
         self.amounts_bytes = first_total - records.Account.peak_rss_pages.offset + 8 * totals
@@ -127,6 +139,7 @@ class Ledger:
         self._cpus = self.object.map("cpus", per_cpu=True)
         self._state = self.object.map(".bss")
         self._timelines = self.object.map("timelines")
+        self._shares = self.object.map("shares")
         self._flush_fd = self.object.program("flush").fd
 
     def begin(self, cleanup: ExitStack) -> None:
@@ -149,6 +162,11 @@ class Ledger:
             self.object.set_value_bytes(name, self._account.size)
         self.object.set_max_entries("core_clocks", config.possible_cpus)
         self.object.set_max_entries("perf_events", max(1, config.counters * config.possible_cpus))
+        if self.has_many_users:
+            for name, entries in _ENTRIES_FOR_MANY_USERS.items():
+                self.object.set_max_entries(name, entries)
+        else:
+            self.object.program("list_names").skip()
         for name in _MARKER_PROGRAMS:
             if name not in self.marker_programs:
                 self.object.program(name).skip()
@@ -239,6 +257,27 @@ class Ledger:
                     with suppress(FileNotFoundError):
                         self._suspended.delete(bytes(records.SuspendedKey(process, token)))
         return taken
+
+    def take_names(self, table: records.SharedTable) -> dict[int, bytes]:
+        """Empties a table of names once it has begun to fill. Returns its records by id."""
+        shares = records.Shares.from_buffer_copy(self._shares.lookup(table))
+        taken: dict[int, bytes] = {}
+        if shares.total < _NAMES_WORTH_TAKING:
+            return taken
+        for keys, values in self.object.map(_NAME_MAPS[table]).batches(delete=True):
+            ids = memoryview(keys).cast("Q")
+            size = len(values) // max(1, len(ids))
+            taken |= {key: values[at * size : (at + 1) * size] for at, key in enumerate(ids)}
+        self._shares.update(table, bytes(records.Shares()))
+        return taken
+
+    def ids_in_use(self) -> set[int]:
+        """Each id of a phase or a zone that the kernel still holds, among other numbers."""
+        words = set(memoryview(self.object.program("list_names").iterate()).cast("Q"))
+        for table in (self._timelines, self._suspended):
+            for _, values in table.batches(delete=False):
+                words.update(memoryview(values).cast("Q"))
+        return words
 
     def shared_totals(self, which: records.SharedAccount) -> list[Fields]:
         """Those of a cumulative account, for each possible CPU."""

@@ -18,7 +18,7 @@ from jtrace.ebpf.records import NetworkEvent
 from jtrace.kernel.bpf_syscall import Map
 from jtrace.kernel.libbpf import RingBuffer
 from jtrace.kernel.networks import Links, LinkSocket, named_networks
-from jtrace.kernel.processes import process_folder
+from jtrace.kernel.processes import owner_of, process_folder
 
 _MAX_HELD = 1024
 _MAX_NAMED = 32
@@ -50,6 +50,7 @@ class _Network:
     def __init__(self) -> None:
         self.socket: LinkSocket | None = None
         self.is_out_of_reach = False
+        self.uid = 0
         self.cgroup_by_pid: dict[int, int] = {}
         self.cgroups_that_left: set[int] = set()
         self.cgroups: frozenset[int] = frozenset()
@@ -194,10 +195,18 @@ class NetworkWatcher:
             raise OSError(f"only {self._max_held:,} are read at once")
         for pid in network.cgroup_by_pid:
             with suppress(FileNotFoundError, ProcessLookupError):
+                network.uid = owner_of(pid) or 0
+                self._require_share(network.uid)
                 return LinkSocket(f"{process_folder(pid)}/ns/net", number)
         with suppress(FileNotFoundError, ProcessLookupError):
             return LinkSocket(named_networks().get(number, ""), number)
         return None
+
+    def _require_share(self, uid: int) -> None:
+        """Any user can make namespaces, so none but root may hold more of them than are free."""
+        held = sum(self._networks[number].uid == uid for number in self._held_by_fd.values())
+        if uid and held >= self._max_held - len(self._held_by_fd):
+            raise OSError(f"user {uid} has too many of them")
 
     def _hold(self, number: int, network: _Network) -> None:
         try:

@@ -75,6 +75,7 @@ class LedgerPlan:
             # An offline CPU hides its siblings.
             has_siblings=bool(self.siblings or set(topology.present_cpus()) - self.online_cpus),
             has_tickless_cpus=bool(topology.tickless_cpus()),
+            has_many_users=scope.kind in ("all", "cgroup"),
             own_network=self.host_networks[0],
             host_network=self.host_networks[1],
         )

@@ -30,7 +30,7 @@ class ZoneCollector:
         self._note = note
         self._trial = ExitStack()
         self._is_partial = False
-        self.paths = ZonePaths(ledger.object.map("zone_paths"), given_names, note)
+        self.paths = ZonePaths(ledger, given_names, note)
 
     def start_afresh(self) -> None:
         """When zones are turned on or off, the ends of those that are open go unseen."""
