@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jtrace.errors import JtraceError
 from jtrace.kernel.bpf_syscall import Map
 from jtrace.kernel.event_names import Event, parse_event, parse_events
-from jtrace.kernel.perf_events import Encoding, open_on_cpu
+from jtrace.kernel.perf_events import Encoding, needed_capability, open_on_cpu
 
 
 class EventChoice(NamedTuple):
@@ -29,7 +29,7 @@ def why_unavailable(
                 os.close(open_on(encoding, cpu))
         except OSError as error:
             if error.errno in (errno.EACCES, errno.EPERM):
-                return "counting on whole CPUs needs root or CAP_PERFMON"
+                return f"counting on whole CPUs needs root or {needed_capability()}"
             if error.errno in (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP):
                 return f"{lack} (most VMs hide the PMU)"
             return f"the kernel refused it ({error.strerror})"
