@@ -224,6 +224,16 @@ int on_birth(u64 *args)
 	return 0;
 }
 
+/* Returns the time. */
+INLINE u64 charge_now(struct task_state *known, struct task_struct *task, struct cpu_state *cpu)
+{
+	credit_counters(known, cpu);
+	u64 now_ns = clock_ns();
+
+	charge(known, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
+	return now_ns;
+}
+
 SEC("tp_btf/sched_process_exec")
 int on_exec(u64 *args)
 {
@@ -237,11 +247,9 @@ int on_exec(u64 *args)
 		return 0;
 
 	begin_writing(known, cpu);
-	credit_counters(known, cpu);
-	u64 now_ns = clock_ns();
-
 	/* For a launched command, this hands the launcher's work to the others. */
-	charge(known, cpu, runtime_now(known, task, cpu, now_ns), now_ns);
+	u64 now_ns = charge_now(known, task, cpu);
+
 	abandon_all_zones(known, task, now_ns, known->half);
 	known->may_have_missed_begins = 0;
 	known->thread = known->key.pid;
@@ -271,7 +279,7 @@ int on_rename(u64 *args)
 	return 0;
 }
 
-/* The last look at the memory, which is gone by the last switch. Open zones end here. */
+/* The last look at the memory, which is gone by the last switch. That switch may be missed, too. */
 SEC("tp_btf/sched_process_exit")
 int on_exit(u64 *args)
 {
@@ -282,22 +290,14 @@ int on_exit(u64 *args)
 	if (!known || !cpu || !known->in_target || !is_live())
 		return 0;
 	begin_writing(known, cpu);
-	if (known->key.zone) {
-		u64 now_ns = clock_ns();
+	u64 now_ns = charge_now(known, task, cpu);
 
-		/* Less than a whole charge, of which each copy takes 10 ms to load. The last switch makes one. */
-		if (known->edges_seen == ONCE(state.edges_published)) {
-			credit_counters(known, cpu);
-			observe_usage(known, task, runtime_now(known, task, cpu, now_ns));
-			book(known, WHOLE_SHARE);
-		}
-		abandon_all_zones(known, task, now_ns, known->half);
+	abandon_all_zones(known, task, now_ns, known->half);
+	/* The command itself is not freed while the trace lasts. */
+	if (config.target_kind == TARGET_LAUNCHED && known->key.pid != config.root_pid) {
+		known->is_dying = 1;
+		ATOMIC_ADD(state.dying_tasks, 1);
 	}
-	observe_network(known, task);
-	struct mm_struct *mm = task->mm;
-	if (mm)
-		known->rss_pages = resident_pages(task, mm);
-	known->rss_pages = larger(known->rss_pages, peak_since_last_charge(known, task, cpu));
 	end_writing(known, cpu);
 	return 0;
 }

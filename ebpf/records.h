@@ -113,6 +113,7 @@ struct ledger_state {
 	u64 lost[LOSS_KINDS];
 	u64 timelines_created;
 	u64 edges_published;
+	u64 dying_tasks; /* descendants of a launched command that have exited, and are not yet closed */
 	u64 spare_tasks; /* in use */
 	u64 launcher_exec_id; /* one more than a launched command's self_exec_id before its exec */
 	u64 started_ns; /* on the kernel's own clock, as a task's start_time is */

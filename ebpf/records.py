@@ -173,6 +173,7 @@ class LedgerState(Structure):
         ("lost", c_uint64 * len(Loss)),
         ("timelines_created", c_uint64),
         ("edges_published", c_uint64),
+        ("dying_tasks", c_uint64),
         ("spare_tasks", c_uint64),
         ("launcher_exec_id", c_uint64),
         ("started_ns", c_uint64),

@@ -45,6 +45,7 @@ struct task_state {
 	u8 ready;
 	u8 in_target;
 	u8 was_in_target;
+	u8 is_dying; /* it is counted in the ledger's dying_tasks */
 	u8 closed;
 	u8 half;
 	u8 is_stand_in;

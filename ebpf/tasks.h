@@ -301,6 +301,8 @@ GLOBAL int close_task(struct task_state *known, int process_ended, u64 now_ns)
 			end_timeline(known->key.process, now_ns);
 	}
 	leave_timeline(known);
+	if (known->is_dying)
+		ATOMIC_ADD(state.dying_tasks, -1);
 	u64 address = known->address;
 
 	if (known->stack_place == IN_SPARE)

@@ -77,7 +77,9 @@ class Tracer:
         self._renames_initial_phase = target_waits
         self._sees_the_start = target_waits or target.scope.kind == "launched"
         self._sensor = open_sensor(settings)
-        self._gpus = GpuSet(settings, target.scope, target.environment, shares_environment=self._sees_the_start)
+        self._gpus = GpuSet(
+            settings, target.scope, target.environment, shares_environment=self._sees_the_start
+        )
         settings, setup, self._collector = with_fallback(settings, partial(self._open, plan=plan))
         setup = self._collector.describe(setup, settings)
         self._gauges = GaugeSet(settings, target.scope)

@@ -32,8 +32,7 @@ def test_a_storm_of_forks_and_execs(actor, new_cgroup):
     """wait4 would miss what a child does after its parent has reaped it."""
     cgroup = new_cgroup()
     lane = f"fork [ repeat 75 [ fork [ exec {actor} phase brief fork [ ] join ] join ] ] "
-    # A task whose last switch the kernel does not report is closed a moment later.
-    text = f"enter {cgroup}/cgroup.procs {lane * 4} join sleep 0.3"
+    text = f"enter {cgroup}/cgroup.procs {lane * 4} join"
     report = trace_stacks(*script(actor, text))
     assert report["total"]["cpu_s"] == pytest.approx(usage_s(cgroup), rel=0.02)
     assert by_name(report["phases"])["brief"]["count"] == 300

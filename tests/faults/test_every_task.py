@@ -120,6 +120,14 @@ def test_a_hook_that_the_kernel_skips_loses_nothing(actor, monkeypatch, missed):
     assert [one.metrics.cpu_s, two.metrics.cpu_s] == [near(0.1), near(0.1)]
 
 
+def test_a_child_whose_last_switch_is_missed_is_closed_in_time(actor, monkeypatch):
+    monkeypatch.setattr(ledger, "_HOOKS", [hook for hook in ledger._HOOKS if hook != "on_switch"])
+    report = trace_here(script(actor, "fork [ burn 0.002 ] join"))
+    child = max(report.processes, key=lambda process: process.pid)
+    assert child.exited
+    assert child.metrics.cpu_s >= 0.002
+
+
 def test_a_command_that_cannot_be_followed_is_traced_without_bpf(actor, monkeypatch):
     monkeypatch.setattr(libbpf.Program, "iterate", lambda _: b"")  # a census that finds nobody
     report = trace_here(script(actor, "burn 0.1"))

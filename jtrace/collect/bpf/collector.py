@@ -1,6 +1,7 @@
 """Turning the kernel ledger's records into windows."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -8,13 +9,14 @@ from contextlib import ExitStack
 from jtrace.collect.bpf.cgroup_paths import CgroupPaths
 from jtrace.collect.bpf.cpus import Cpus
 from jtrace.collect.bpf.given_zones import GivenZones
+from jtrace.collect.bpf.ledger import RawAccount
 from jtrace.collect.bpf.marker_links import MarkerLinker
 from jtrace.collect.bpf.marker_watcher import MarkerWatcher
 from jtrace.collect.bpf.names import PhaseNames
 from jtrace.collect.bpf.network_traffic import NetworkTraffic
 from jtrace.collect.bpf.phase_spans import PhaseSpans
 from jtrace.collect.bpf.plan import LedgerPlan
-from jtrace.collect.bpf.raw_accounts import AccountReader
+from jtrace.collect.bpf.raw_accounts import AccountReader, of_exited_processes
 from jtrace.collect.bpf.zones import ZoneCollector
 from jtrace.collect.opened_threads import OpenedThreads
 from jtrace.collect.unavailable import with_unavailable
@@ -28,6 +30,7 @@ from jtrace.target.protocol import Target
 from jtrace.target.user import invoking_user
 
 _LOSS_NAMES = [loss.name.removeprefix("LOST_").lower() for loss in Loss]
+_FREEING_WAIT_S = 0.25
 _NO_TURNS_NOTE = (
     "This kernel does not tell BPF when counters share the PMU, so they take no turns: those that "
     "do not fit on it are unknown."
@@ -172,28 +175,41 @@ class BpfCollector:
                 self._spans.note_end(records.SpanEvent.from_buffer_copy(record))
         return self._spans.has_new_phase
 
+    def _flush(self, *, is_last: bool) -> list[RawAccount]:
+        """Ends the window, and returns its accounts."""
+        self._cpus.flush(is_last=is_last)
+        accounts, self._census = self._census + self._ledger.drain(), []
+        return self._probes.complete(accounts) if self._probes else accounts
+
+    def _accounts_of_the_dying(self) -> list[RawAccount]:
+        """For the last window. A task whose last switch was missed is closed when it is freed."""
+        deadline = time.monotonic() + _FREEING_WAIT_S
+        while self._ledger.state().dying_tasks and time.monotonic() < deadline:
+            time.sleep(0.001)
+        return of_exited_processes(self._flush(is_last=False))
+
     def collect(self, end_ns: int, *, is_last: bool = False) -> Window:
         if self._tokens and is_last:
             self._notes += self._tokens.finish(end_ns)
         self._apply_focus()
         if self._cpus.follow_hotplug() and self._uses_perf_events:
             self._notes.append(_HOTPLUG_NOTE)
-        self._cpus.flush(is_last=is_last)
-        raw_accounts, self._census = self._census + self._ledger.drain(), []
-        if self._probes:
-            raw_accounts = self._probes.complete(raw_accounts)
+        raw_accounts = self._flush(is_last=is_last)
         state, earlier = self._ledger.state(), self._state_so_far
         # On a busy machine, much may have run since the caller read the clock.
         end_ns = state.window_start_ns
         # Edges first: a marker reports the span that it ends before it shows the new one.
         edges = list(self._ledger.latest_edges()) if state.timelines_created else []
+        background = self._cpus.take_shared(SharedAccount.ACCOUNT_OTHERS)
+        busy_ns_by_cpu = self._cpus.take_busy_ns()
+        if is_last and state.dying_tasks:
+            raw_accounts += self._accounts_of_the_dying()
         self.take_news()
         spans = self._spans.take(edges, end_ns)
 
         has_spilled = state.lost[Loss.LOST_ACCOUNTS]
         spilled = self._cpus.take_shared(SharedAccount.ACCOUNT_SPILL) if has_spilled else ()
         accounts = self._accounts.read(raw_accounts, spilled)
-        background = self._cpus.take_shared(SharedAccount.ACCOUNT_OTHERS)
         losses = zip(_LOSS_NAMES, state.lost[:], earlier.lost[:], strict=True)
         lost = {name: so_far - before for name, so_far, before in losses if so_far != before}
         if self._tokens:
@@ -208,7 +224,7 @@ class BpfCollector:
             background,
             spans,
             lost=lost,
-            busy_ns_by_cpu=self._cpus.take_busy_ns(),
+            busy_ns_by_cpu=busy_ns_by_cpu,
         )
         if self._threads:
             window = window._replace(

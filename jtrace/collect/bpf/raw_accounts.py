@@ -26,6 +26,11 @@ _KEY_FIELDS = struct.Struct("QQQQQIIQ")
 _KEY, _NAME, _NAMED_NS, _EXITED, _PARENT, _AMOUNTS = range(6)
 
 
+def of_exited_processes(raw: Iterable[RawAccount]) -> list[RawAccount]:
+    """The accounts in which a process was closed."""
+    return [account for account in raw if account[_EXITED]]
+
+
 class AccountReader:
     def __init__(
         self,
