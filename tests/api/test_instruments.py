@@ -85,13 +85,14 @@ def test_each_thread_reads_its_own_total(event):
 
 
 def test_descriptors_go_with_the_thread_and_with_the_instrument():
+    gc.collect()  # without the GIL, what several threads have used is freed only by a collection
     before = perf_descriptors()
     counter = PerfCounter("faults:u")
     counter.read()
     assert in_thread(lambda it: (it.read(), perf_descriptors()), counter)[1] == before + 2
     assert perf_descriptors() == before + 1
     del counter
-    gc.collect()  # without the GIL, what several threads have used is freed only now
+    gc.collect()
     assert perf_descriptors() == before
 
 
