@@ -144,6 +144,8 @@ def test_an_embedded_python_that_is_started_twice(tmp_path):
     host, variable = tmp_path / "host", sysconfig.get_config_var
     folder, library = variable("LIBDIR"), f"python{variable('LDVERSION')}"
     flags = [f"-I{variable('INCLUDEPY')}", f"-L{folder}", f"-Wl,-rpath,{folder}", f"-l{library}"]
+    for name in ("LINKFORSHARED", "LIBS", "SYSLIBS"):  # for a Python whose library is static
+        flags += variable(name).split()
     source = ROOT / "tests/programs/embedding_host.c"
     subprocess.run(["gcc", source, "-o", host, *flags], check=True)
     environment = {"PYTHONHOME": sys.base_prefix, "PYTHONPATH": ":".join(search_path())}

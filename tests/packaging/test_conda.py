@@ -16,7 +16,7 @@ TESTS = [
 ]
 
 
-@pytest.mark.parametrize("package", ["python=3.12", "python-freethreading"])
+@pytest.mark.parametrize("package", ["python=3.12", "python-freethreading=3.14"])
 def test_jtrace_installs_and_passes_its_tests_of_python(package, source, tmp_path):
     if not shutil.which("micromamba"):
         pytest.skip("needs micromamba")
