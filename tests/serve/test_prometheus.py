@@ -128,6 +128,7 @@ def test_promql_finds_a_known_workload_on_three_nodes(
             promtool("check", "metrics", input=fetch(port, "/metrics")[1])
 
 
+@pytest.mark.slow
 def test_the_manuals_first_query_counts_a_job_that_lived_between_two_scrapes(
     plain_actor, new_cgroup, tmp_path
 ):

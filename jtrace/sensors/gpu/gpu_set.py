@@ -44,7 +44,7 @@ class GpuSet:
         self,
         settings: Settings,
         scope: Scope,
-        environment: Mapping[str, str] = os.environ,
+        environment: Mapping[str, str],
         *,
         shares_environment: bool,
     ) -> None:
