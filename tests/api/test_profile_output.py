@@ -43,6 +43,7 @@ def test_flushed_tokens_are_followed_in_a_stream(stdout):
     assert profile(FLUSHED, stdout)[0] == "0 A B"
 
 
+@pytest.mark.slow
 def test_what_others_append_to_the_file_begins_no_phase(tmp_path):
     path = tmp_path / "out"
     text = f"echo __A__; sleep .2; echo __OTHER__ >>{path}; sleep .2; echo __B__"
@@ -50,6 +51,7 @@ def test_what_others_append_to_the_file_begins_no_phase(tmp_path):
         assert profile(["sh", "-c", text], file)[0] == "0 A B"
 
 
+@pytest.mark.slow
 def test_tokens_are_followed_after_the_file_is_emptied(tmp_path):
     path = tmp_path / "out"
     with open(path, "a") as file:
@@ -57,6 +59,7 @@ def test_tokens_are_followed_after_the_file_is_emptied(tmp_path):
         assert profile(["sh", "-c", text], file)[0] == "0 A B"
 
 
+@pytest.mark.slow
 def test_tokens_are_followed_when_the_command_opens_its_output_by_name(tmp_path):
     with open(tmp_path / "out", "w") as file:
         text = "exec >/dev/stdout; echo __A__; sleep .05; echo __B__"

@@ -93,8 +93,8 @@ def as_timeout_does(listener, number):
         (to_jtrace, ""),
         (to_the_group, ""),
         (to_each_process, ""),
-        (to_each_process_backwards, ""),
-        (to_the_group, "os.setpgrp()"),
+        pytest.param(to_each_process_backwards, "", marks=pytest.mark.slow),
+        pytest.param(to_the_group, "os.setpgrp()", marks=pytest.mark.slow),
         (to_each_process, "os.setsid()"),
     ],
 )
@@ -130,6 +130,7 @@ def test_a_signal_during_start_up_is_there_before_the_command_runs():
     assert int(result.stdout.split()[1], 16) == 1 << (signal.SIGHUP - 1)
 
 
+@pytest.mark.slow
 def test_a_queued_signal_keeps_its_value():
     code = (
         "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [40]); print(flush=True); "
@@ -150,6 +151,7 @@ def test_only_jtrace_goes_by_its_name():
         assert sum("jtrace" in title for title in titles) == 1
 
 
+@pytest.mark.slow
 def test_no_helper_outlives_a_killed_jtrace():
     with listening() as listener:
         helpers = set(listener.everyone()) - {listener.pid, listener.tracer.pid}
@@ -258,6 +260,7 @@ def test_ctrl_c_ends_a_loop_of_runs(shell):
         "lambda *_: (signal.signal(20, signal.SIG_DFL), os.kill(os.getpid(), 20))",
     ],
 )
+@pytest.mark.slow
 def test_ctrl_z_and_fg(shell, handler):
     code = f"import os, signal; signal.signal(20, {handler}); print(6 * 7); print(input() * 3)"
     shell.type(f"jtrace run -- python -c '{code}'\n", until="42\r\n")
@@ -271,6 +274,7 @@ def test_a_command_that_stops_only_itself_gives_the_prompt_back(shell):
     assert "exit code 0" in shell.type("fg\n", until="outer> ")
 
 
+@pytest.mark.slow
 def test_a_command_that_ignores_ctrl_z_keeps_the_terminal(shell):
     text = "trap : TSTP; echo $((6 * 7)); until read x; do echo $((7 * 7)); done"
     shell.type(f"jtrace run -- sh -c '{text}'\n", until="42\r\n")
@@ -278,6 +282,7 @@ def test_a_command_that_ignores_ctrl_z_keeps_the_terminal(shell):
 
 
 @pytest.mark.parametrize("options", ["", "--tokens"])
+@pytest.mark.slow
 def test_an_interactive_shell_has_job_control_and_can_be_suspended(shell, options):
     shown = shell.type(f"PS1=in'ner> ' jtrace run {options} -- bash --norc -i\n", until="inner> ")
     assert "no job control" not in shown
@@ -291,6 +296,7 @@ def test_a_pager_gets_its_keys_under_tokens(shell):
     assert "exit code 0" in shell.type("q", until="outer> ")
 
 
+@pytest.mark.slow
 def test_curses_gets_its_keys_under_tokens(shell):
     """It sets the terminal's modes through standard output."""
     show = "(s.addstr(str(6 * 7) + chr(33)), s.getch())[1]"

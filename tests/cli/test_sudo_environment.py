@@ -73,6 +73,7 @@ def test_the_command_gets_exactly_the_callers_variables(caller, options):
 
 
 @pytest.mark.parametrize("way", [[], ["env"]])
+@pytest.mark.slow
 def test_variables_that_are_given_to_sudo_win(caller, way):
     given = {"HOME": "/root", "PATH": "/usr/bin", "MORE": "1"}
     words = (f"{name}={value}" for name, value in given.items())
@@ -114,6 +115,7 @@ def test_a_report_says_so_if_sudo_is_not_to_be_found(monkeypatch):
     assert has_note(trace("true", cwd="/"), "sudo's environment")
 
 
+@pytest.mark.slow
 def test_compare_finds_the_callers_programs(caller):
     caller.program(
         "theirs", 'test "$LD_LIBRARY_PATH" = /opt/lib && grep -q jtrace /proc/$PPID/comm'
@@ -121,6 +123,7 @@ def test_compare_finds_the_callers_programs(caller):
     caller.output(JTRACE, "compare", "--repeat", 2, "--warmup", 0, "--run", "theirs", "theirs 2")
 
 
+@pytest.mark.slow
 def test_a_suites_programs_get_them(caller):
     os.chown(caller.folder, NOBODY, NOBODY)
     caller.program("theirs", f"printenv LD_LIBRARY_PATH >{caller.folder}/seen")
