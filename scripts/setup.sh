@@ -32,6 +32,11 @@ if ! find_python; then
 fi
 ldconfig -p | grep -q 'libbpf\.so\.1' || need libbpf1 "libbpf 1.x, which loads the kernel programs"
 
+if [ -n "$packages" ] && grep -qs '^UBUNTU_CODENAME=jammy' /etc/os-release; then
+	printf 'These are missing:\n%sFor Ubuntu 22.04, see docs/install.md#ubuntu-2204\n' "$reasons" >&2
+	exit 1
+fi
+
 if [ "$purpose" != run ]; then
 	has gcc || need gcc "compiles the programs that are traced"
 	[ -e /usr/include/stdio.h ] || need libc6-dev "their C library"

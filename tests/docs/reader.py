@@ -47,6 +47,8 @@ def make_stand_ins(example):
 def ending(line):
     """For a command that runs until it is told to stop: what it shows, and the key to press."""
     for name, *options in manual.jtrace_arguments(line):
+        if name == "run":  # its view ends with the program, perhaps before the first frame
+            return None
         if "--tui" in options or (name == "top" and "--json" not in options):
             return "Processes", "q"
         if name in ("attach", "serve"):
