@@ -5,8 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from jtrace.collect.bpf.fair_shares import FairShares
@@ -14,6 +16,7 @@ from jtrace.kernel.processes import mappings, process_folder
 from jtrace.symbols.elf import ElfFile
 from jtrace.symbols.sdt import read_probes
 
+from support.faults import is_asleep, stopped
 from support.running import (
     JTRACE,
     attached,
@@ -58,6 +61,14 @@ def has_traps(pid, program):
             os.pread(memory.fileno(), 4, loaded.address_of(at)) != code[at : at + 4]
             for at in offsets
         )
+
+
+def has_own_probes(tracer, pid):
+    """jtrace holds a pidfd of each process that has probes. Its thread then goes back to sleep."""
+    folder = Path(f"/proc/{tracer.process.pid}/fdinfo")
+    with suppress(FileNotFoundError):
+        is_known = any(f"\nPid:\t{pid}\n" in each.read_text() for each in folder.iterdir())
+        return is_known and is_asleep(tracer.process.pid)
 
 
 def in_own_mounts(text):
@@ -230,6 +241,23 @@ class TestChildren:
             report = tracer.report()
         assert counts(report) == {"child": 1}
         assert has_note(report, LATE)
+
+    @pytest.mark.whole_machine
+    def test_never_wait_for_a_trace_of_the_whole_machine_which_finds_their_phase(self, zoned_actor):
+        text = "phase parent say ready await fork [ phase child say marked await burn 0.05 ] join"
+        with started(*script(zoned_actor, text)) as target:
+            target.stdout.readline()
+            with attached("--all") as tracer:
+                with stopped(tracer.process):
+                    release(target)
+                    target.stdout.readline()
+                (child,) = psutil.Process(target.pid).children()
+                assert child.cpu_times().user < 0.05
+                wait_until(lambda: has_own_probes(tracer, child.pid))
+                release(target)
+                target.wait()
+                report = tracer.report(signal.SIGINT)
+        assert by_name(report["phases"])["child"]["cpu_s"] == near(0.05)
 
     def test_one_whose_parent_has_gone_keeps_its_probes(self, any_actor):
         steps = f"{any_actor} fork [ phase early sleep 0.3 phase orphan ] | cat"

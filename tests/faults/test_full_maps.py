@@ -80,12 +80,13 @@ def test_the_edges_of_a_timeline(actor, measured):
 
 def test_the_buffer_of_events(actor, measured):
     text = (
-        "say ready await repeat 6 [ fork [ repeat 950 [ phase a phase b ] ] join ] say done await"
+        "repeat 6 [ fork [ say ready await repeat 950 [ phase a phase b ] ] ] join say done await"
     )
     with measured(*script(actor, text)) as run:
-        run.process.stdout.readline()
+        for _ in range(6):
+            run.process.stdout.readline()
         with stopped(run.process):
-            release(run.process)
+            release(run.process, 6)
             run.process.stdout.readline()
         release(run.process)
         report = run.report()

@@ -104,11 +104,18 @@ class PhasesUnderWay:
                 continue
             self._inject(pid, process_by_pid[pid], phase, start_ns)
 
-    def inject_late(self, pid: int, process: int, files: Iterable[MarkedFile]) -> None:
-        """For a process that has loaded these files during the trace, and did not wait."""
+    def inject_late(
+        self, pid: int, process: int, files: Iterable[MarkedFile], parent_pid: int = 0
+    ) -> None:
+        """For a process that did not wait for its probes in these files.
+
+        A child that has just been forked may still show its parent's phase as its own.
+        """
         offsets = _record_offsets(files)
         found = read_current_phase(pid, offsets) if offsets else None
-        if found and found.name is not None and not (found.is_inherited or found.is_in_doubt):
+        if not found or found.name is None or found.is_inherited or found.is_in_doubt:
+            return
+        if not (parent_pid and found == read_current_phase(parent_pid, offsets)):
             self._inject(pid, process, self._names.id_for(found.name), time.monotonic_ns())
 
     def _inject(self, pid: int, process: int, phase: int, time_ns: int) -> None:

@@ -50,11 +50,12 @@ class MarkedFiles:
     """Tells which files have markers, and remembers the answers. It keeps no file open."""
 
     def __init__(
-        self, given_zones: GivenZones, note: Note, *, zones: bool, call_probes: bool
+        self, given_zones: GivenZones, note: Note, *, zones: bool, gates: bool, call_probes: bool
     ) -> None:
         self._given_zones = given_zones
         self._note = note
         self._zones = zones
+        self._gates = gates
         self._call_probes = call_probes
         self._known: dict[tuple[int, ...], MarkedFile | None] = {}
         self._remembered_sites = 0
@@ -120,7 +121,7 @@ class MarkedFiles:
             sites, faults = marker_sites(
                 elf, probes, zones=self._zones, call_probes=self._call_probes
             )
-            gate = find_gate(elf) if sites else None
+            gate = find_gate(elf) if sites and self._gates else None
             sites += self._given_zones.sites(elf, path, probes)
         except ElfError as error:
             if isinstance(error, TooLargeError):

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 from jtrace.collect.bpf.current_phases import PhasesUnderWay
 from jtrace.collect.bpf.fork_gate import SURE_WAIT_NS, open_gates
@@ -18,6 +19,13 @@ from jtrace.target.hold import HoldRequest
 
 # By then a loader has finished, unless the file is laid out so that it never seems to.
 _MAX_LOOKS_AT_LOADING = 10
+
+
+class _Child(NamedTuple):
+    """A new process, and the marked files that it has from its parent."""
+
+    birth: CodeEvent
+    files: list[MarkedFile]
 
 
 class MarkerFinder:
@@ -77,7 +85,7 @@ class MarkerFinder:
         ended = self._probes.ended_pids()
         changes = self.loaded.take_changes()
         quiet_since_ns, self._quiet_since_ns = self._quiet_since_ns, time.monotonic_ns()
-        children: dict[int, list[MarkedFile]] = {}
+        children: dict[int, _Child] = {}
         for event in map(CodeEvent.from_buffer_copy, self._events.take()):
             self._take_event(event, children)
         self.loaded.follow(changes)
@@ -85,11 +93,11 @@ class MarkerFinder:
             self._probes.drop(pid)
         self._probes.tidy()
         self._probes.follow_other_threads()
-        for pid, inherited in children.items():
-            self._follow_fork(pid, inherited, quiet_since_ns)
+        for child in children.values():
+            self._follow_fork(child, quiet_since_ns)
 
-    def _take_event(self, event: CodeEvent, children: dict[int, list[MarkedFile]]) -> None:
-        """`children` gathers the new processes that have marked files, with those files."""
+    def _take_event(self, event: CodeEvent, children: dict[int, _Child]) -> None:
+        """`children` gathers the new processes that have marked files."""
         pid, parent = event.pid, event.parent_pid
         self.loaded.add_member(pid)
         if event.kind == EventKind.EVENT_LEFT:
@@ -101,8 +109,10 @@ class MarkerFinder:
             if event.kind == EventKind.EVENT_EXECUTED:
                 self._forget_old_program(pid)
             self._changed[pid] = event.process
-        elif inherited := children.get(parent) or self._probes.files_of(parent):
-            children[pid] = inherited
+        elif (
+            files := children[parent].files if parent in children else self._probes.files_of(parent)
+        ):
+            children[pid] = _Child(event, files)
         elif parent in self._changed:  # so what it has is not yet known
             self._changed[pid] = event.process
 
@@ -120,13 +130,17 @@ class MarkerFinder:
         if all(known.id != file.id for known in self._probes.files_of(pid)):
             self._late.suspect(pid, [file])
 
-    def _follow_fork(self, pid: int, inherited: list[MarkedFile], born_after_ns: int) -> None:
-        self._late.suspect(pid, inherited + self._look_at(pid, set(), is_loaded=True))
-        gated = [file for file in inherited if file.gate]
+    def _follow_fork(self, child: _Child, born_after_ns: int) -> None:
+        birth, pid = child.birth, child.birth.pid
+        new = self._look_at(pid, set(), is_loaded=True)
+        self._late.suspect(pid, child.files + new)
+        gated = [file for file in child.files if file.gate]
         if gated:
             open_gates(pid, ((file.id.inode, file.gate) for file in gated if file.gate))
         if time.monotonic_ns() - born_after_ns < SURE_WAIT_NS:
             self._late.clear(pid, gated)
+            new = [file for file in new if file not in gated]
+        self._phases.inject_late(pid, birth.process, new, birth.parent_pid)
 
     def look_at_changes(self) -> None:
         changed, self._changed = self._changed, {}

@@ -65,8 +65,14 @@ class MarkerWatcher:
         self._late = LateMarkers(can_hold=bool(self._hold))
         self._events = RingBuffer(ledger.object.map("code_events"))
         self._probes = ProcessProbes(linker, note, zones_on_demand=zones == "on demand")
-        call_probes = linker.features.call_probes
-        files = MarkedFiles(given_zones, note, zones=zones != "never", call_probes=call_probes)
+        files = MarkedFiles(
+            given_zones,
+            note,
+            zones=zones != "never",
+            # What watches the whole machine makes nobody wait, unless it was asked for zones.
+            gates=target.scope.kind != "all" or zones == "always",
+            call_probes=linker.features.call_probes,
+        )
         phases = PhasesUnderWay(ledger, names, target.scope.pid, note)
         self._finder = MarkerFinder(self._events, files, self._probes, self._late, phases)
         self._zones_pid: int | None = None
