@@ -15,7 +15,15 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from jtrace.api.messages import ActivityJob, Failed, Job, SessionJob, framed, take_message
+from jtrace.api.messages import (
+    ActivityJob,
+    CommandJob,
+    Failed,
+    Job,
+    SessionJob,
+    framed,
+    take_message,
+)
 from jtrace.api.worker_process import ChildProcess, DetachedProcess, WorkerProcess
 from jtrace.errors import JtraceError
 from jtrace.kernel.syscalls import pidfd_open
@@ -42,8 +50,10 @@ os.register_at_fork(after_in_child=_close_in_child)
 def _start(job: Job, their_end: socket.socket) -> WorkerProcess:
     own_pidfd = pidfd_open(os.getpid())
     try:
-        kind = DetachedProcess if isinstance(job, SessionJob | ActivityJob) else ChildProcess
-        return kind([their_end.fileno(), own_pidfd])
+        fds = [their_end.fileno(), own_pidfd]
+        if isinstance(job, SessionJob | ActivityJob):
+            return DetachedProcess(fds)
+        return ChildProcess(fds, shares_terminal=isinstance(job, CommandJob))
     finally:
         os.close(own_pidfd)
 

@@ -71,12 +71,22 @@ def _copies(fds: Sequence[int], lowest: int, cleanup: ExitStack) -> list[int]:
 
 
 class ChildProcess:
-    """For a worker that runs a command, which shares the terminal as under subprocess.run."""
+    """For a worker that runs a command.
 
-    def __init__(self, fds: Sequence[int]) -> None:
+    With `shares_terminal` that is as under subprocess.run. Else it has no input or output.
+    """
+
+    def __init__(self, fds: Sequence[int], *, shares_terminal: bool) -> None:
+        streams = None if shares_terminal else subprocess.DEVNULL
         with ExitStack() as cleanup:
             copies = _copies(fds, _STANDARD_STREAMS, cleanup)
-            self._child = subprocess.Popen(_command(copies), pass_fds=copies)
+            self._child = subprocess.Popen(
+                _command(copies),
+                pass_fds=copies,
+                stdin=streams,
+                stdout=streams,
+                start_new_session=not shares_terminal,
+            )
 
     def has_exited(self, wait_s: float = 0) -> bool:
         with suppress(subprocess.TimeoutExpired):
