@@ -136,13 +136,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     exit_code = _execute(sys.argv[1:] if argv is None else argv)
     gc.freeze()  # spares the exit a last collection
-    if exit_code >= 0:
-        return exit_code
-    from jtrace.kernel.signals import die_of  # on use: it brings in ctypes
+    if exit_code == -signal.SIGINT:
+        from jtrace.kernel.signals import die_of  # on use: it brings in ctypes
 
-    # A shell ends a loop at Ctrl-C, and systemd calls a stop clean, only after such a death.
-    die_of(-exit_code)
-    return 128 - exit_code
+        die_of(signal.SIGINT)  # a shell ends a loop at Ctrl-C only after such a death
+    return exit_code if exit_code >= 0 else 128 - exit_code
 
 
 def main_after_launcher() -> int:

@@ -62,7 +62,7 @@ def test_the_command_gets_the_descriptors_and_signals_that_jtrace_got():
 
 
 def test_a_command_killed_by_a_signal_is_still_reported():
-    assert trace("sh", "-c", "kill -9 $$", exit_code=-9)["exit_code"] == 137
+    assert trace("sh", "-c", "kill -9 $$", exit_code=137)["exit_code"] == 137
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
@@ -76,7 +76,7 @@ def test_signals_reach_the_command(plain_actor, number):
         tracer.stdout.readline()
         tracer.send_signal(number)
         assert json.loads(tracer.stdout.readline())["exit_code"] == 128 + number
-        assert tracer.wait() == -number
+        assert tracer.wait() == (-number if number == signal.SIGINT else 128 + number)
 
 
 def test_ctrl_c_reaches_the_command_once():

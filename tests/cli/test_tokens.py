@@ -148,7 +148,7 @@ def test_a_reader_that_goes_away_is_felt_by_the_command():
     with started(JTRACE, "run", *TOKENS, "--", "yes", stderr=subprocess.DEVNULL) as tracer:
         tracer.stdout.readline()
         tracer.stdout.close()
-        assert tracer.wait() == -signal.SIGPIPE
+        assert tracer.wait() == 128 + signal.SIGPIPE
 
 
 @pytest.mark.parametrize("pattern", ["(", "x*", ""])

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import pytest
 
 from jtrace.collect.bpf.marker_sites import marker_sites
-from jtrace.collect.bpf.marker_watcher import _seen_by
 from jtrace.collect.bpf.names import read_memory
 from jtrace.collect.stacks import archive
+from jtrace.kernel.file_places import FilePlace
 from jtrace.kernel.path_handles import Handle
 from jtrace.kernel.processes import mappings
 from jtrace.kernel.syscalls import memfd_create
@@ -62,16 +62,17 @@ def test_no_link_leads_out_of_a_root(tmp_path):
 
 
 @pytest.mark.usefixtures("kernel")
-def test_a_program_s_path_is_followed_in_its_parent_s_root(build, tmp_path):
+def test_a_program_s_path_is_followed_in_its_own_root(build, tmp_path):
     (tmp_path / "root/bin").mkdir(parents=True)
     app = shutil.copy(build("actor", "-static", "-DSTATIC"), tmp_path / "root/bin/app")
     (tmp_path / "root/in").symlink_to("/bin/app")
     (tmp_path / "root/out").symlink_to(app)
     with started("chroot", tmp_path / "root", *script("/bin/app", "say ready await")) as parent:
         parent.stdout.readline()
-        for path in (b"/in", b"in", b"bin/app"):
-            assert os.path.samestat(_seen_by(parent.pid, path).regular_status(), os.stat(app))
-        assert _seen_by(parent.pid, b"/out") is None
+        folder, inode = f"/proc/{parent.pid}", os.stat(app).st_ino
+        for path in (b"/in", b"/bin/app"):
+            assert FilePlace(folder, path).reach(inode).regular_status().st_ino == inode
+        assert FilePlace(folder, b"/out").reach(inode) is None
 
 
 @pytest.mark.usefixtures("kernel")
