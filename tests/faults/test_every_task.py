@@ -11,13 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from jtrace.collect.bpf import ledger
+from jtrace import tracer
+from jtrace.collect.bpf import collector, ledger
 from jtrace.kernel import libbpf
 from jtrace.model.settings import StackOptions
 
 from support.in_process import trace_here
 from support.machine import cgroup_mount
-from support.running import JTRACE, by_name, checked, losses, near, script, started, trace
+from support.running import JTRACE, by_name, checked, jtrace, losses, near, script, started, trace
 
 pytestmark = pytest.mark.usefixtures("kernel")
 
@@ -122,6 +123,8 @@ def test_a_hook_that_the_kernel_skips_loses_nothing(actor, monkeypatch, missed):
 
 def test_a_child_whose_last_switch_is_missed_is_closed_in_time(actor, monkeypatch):
     monkeypatch.setattr(ledger, "_HOOKS", [hook for hook in ledger._HOOKS if hook != "on_switch"])
+    monkeypatch.setattr(tracer, "_LAST_SWITCH_WAIT_NS", 0)
+    monkeypatch.setattr(collector, "_FREEING_WAIT_S", 30)
     report = trace_here(script(actor, "fork [ burn 0.002 ] join"))
     child = max(report.processes, key=lambda process: process.pid)
     assert child.exited
@@ -137,10 +140,10 @@ def test_a_command_that_cannot_be_followed_is_traced_without_bpf(actor, monkeypa
 
 
 @pytest.mark.parametrize("thread", ["worker", "poll"])
-def test_the_threads_of_io_uring_follow_phases(build, measured, thread):
-    with measured(build("ring_reader"), thread, "one", "two", "end") as run:
-        clocks_s = [float(run.process.stdout.readline()) for _ in range(3)]
-        report = run.report()
+def test_the_threads_of_io_uring_follow_phases(build, thread):
+    result = jtrace("run", "--json", "-", "--", build("ring_reader"), thread, "one", "two", "end")
+    *clocks, output = result.stdout.splitlines()
+    clocks_s, report = map(float, clocks), checked(json.loads(output))
     phases = by_name(report["phases"])
     expected = [near(end_s - start_s) for start_s, end_s in pairwise(clocks_s)]
     assert [phases["one"]["cpu_s"], phases["two"]["cpu_s"]] == expected

@@ -36,6 +36,13 @@ static void phase(const char *name)
 }
 #endif
 
+/* At this, an emulator turns to its other CPUs. */
+#ifdef __x86_64__
+#define PAUSE() __builtin_ia32_pause()
+#else
+#define PAUSE()
+#endif
+
 static volatile int stop_spinning;
 static jmp_buf escape;
 
@@ -126,7 +133,7 @@ static void *act(void *script)
 			burn(NUMBER);
 		} else if (IS("spin")) { /* no system calls, so the scheduler's figure goes stale */
 			while (!stop_spinning)
-				;
+				PAUSE();
 		} else if (IS("stop-spinning")) {
 			stop_spinning = 1;
 		} else if (IS("sleep")) {

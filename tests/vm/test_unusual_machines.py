@@ -7,7 +7,7 @@ import pytest
 from .harness.acting import actor
 from support.running import by_name, has_note, losses
 
-pytestmark = pytest.mark.only("x86-6.12")
+pytestmark = pytest.mark.only("x86")
 
 TICKLESS = pytest.mark.boot("nohz", kernel_options="nohz_full=2")
 SPINNING_PHASES = """
@@ -22,6 +22,7 @@ jtrace.phase("end")
 """
 
 
+@pytest.mark.short
 @TICKLESS
 def test_phases_on_a_cpu_without_a_tick(guest):
     assert guest.shell("cat /sys/devices/system/cpu/nohz_full") == "2"
@@ -44,6 +45,7 @@ def test_attach_to_a_spinner_without_a_tick_counts_no_earlier_work(guest):
         assert stretch["cpu_s"] == pytest.approx(length_s, rel=0.1, abs=0.005)
 
 
+@pytest.mark.only("x86-6.12")
 @pytest.mark.boot("128-cpus", cpus=128)
 def test_the_step_of_memory_is_stated(guest):
     report = guest.trace(*actor("phase large keep 64"), options=("-e", ""))
