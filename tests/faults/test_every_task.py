@@ -106,7 +106,7 @@ def test_markers_that_find_no_spare_either_are_counted(zoned_actor, monkeypatch)
         self.object.set_max_entries("spare_stacks", 1)
 
     monkeypatch.setattr(ledger.Ledger, "_configure", with_one_spare_stack)
-    text = "repeat 60 [ thread [ zone brief [ ] sleep 0.3 ] ] join"
+    text = "thread [ zone brief [ ] sleep 0.3 ] " * 60 + "join"
     report = trace_here(script(zoned_actor, text))
     missing = 60 - report.zones[0].spans
     assert 0 < missing <= report.lost["unfollowed_markers"] <= 2 * missing
