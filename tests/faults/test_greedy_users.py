@@ -1,12 +1,22 @@
-"""Users who mark ever new names, in a trace that they share with others."""
+"""Users who would fill a table, as with ever new names, in a trace that they share with others."""
 
 import signal
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
+from jtrace.collect.bpf import network_watcher
+from jtrace.ebpf.records import Injection, ReservedPhase
+from jtrace.model.rollup import Rollup
+from jtrace.model.settings import Settings
+from jtrace.target.running import RunningCgroup
+from jtrace.tracer import Tracer
+
 from support.faults import stopped
+from support.in_process import trace_here
+from support.never import Never
 from support.running import attached, by_name, by_path, losses, near, release, script, started
 
 pytestmark = pytest.mark.usefixtures("kernel")
@@ -80,21 +90,32 @@ def test_names_make_room_but_those_in_use_stay(zoned_actor, new_cgroup):
     assert max(len(phases), len(zones)) <= 10_000
 
 
-@pytest.mark.slow
 def test_one_user_cannot_take_all_timelines(actor, new_cgroup):
     cgroup = new_cgroup()
-    crowd = (
-        "phase top say up await repeat 2100 [ fork [ sleep 0.5 phase own say marked await ] ] join"
-    )
-    with (
-        inside(cgroup, *NOBODY, *script(actor, crowd)) as first,
-        inside(cgroup, *script(actor, "say up await phase checkout burn 0.05")) as second,
-    ):
-        ready(first, second)
-        with attached("--cgroup", cgroup) as tracer:
-            release(first)
-            ready(*[first] * 2100)
-            release(second)
-            second.wait()
-            report = tracer.report(signal.SIGINT)
-    assert by_name(report["phases"])["checkout"]["cpu_s"] == near(0.05)
+    text = "say up await phase checkout burn 0.05"
+    with inside(cgroup, *NOBODY, *script(actor, text)) as modest:
+        ready(modest)
+        with (
+            closing(RunningCgroup(str(cgroup))) as target,
+            closing(Tracer(Settings(), target)) as tracer,
+            closing(Never()) as never,
+        ):
+            ledger, rollup = tracer._collector._ledger, Rollup(tracer.setup)
+            tracer.warm_up()
+            for process in range(1, 5001):  # as if root had that many in a phase
+                ledger.inject_phase(Injection.INJECT_FOUND, process, ReservedPhase.PHASE_START, 1)
+            release(modest)
+            modest.wait()
+            for step in tracer.steps(never, duration_s=0.1):
+                rollup.add(step)
+    report = rollup.report()
+    assert report.lost["marking_processes"] == 5000 - 2048
+    assert "checkout" in {phase.name for phase in report.phases}
+
+
+def test_one_user_cannot_take_all_network_namespaces(monkeypatch):
+    monkeypatch.setattr(network_watcher, "_MAX_HELD", 4)
+    greedy = f"{' '.join(NOBODY)} unshare --user --net sleep 1.5 & " * 4
+    report = trace_here(["sh", "-c", f"{greedy} sleep 0.5; unshare --net sleep 0.5; wait"])
+    assert report.lost["network_namespaces"] == 2
+    assert any("has too many of them" in note for note in report.notes)
