@@ -14,11 +14,12 @@ GLOBAL int announce_code(struct task_state *known, u64 kind, u64 parent_pid)
 }
 
 /* Code that came may hold markers, and code that went needs no probes. If the ring is full, the next charge tries again. */
-INLINE void observe_code(struct task_state *known, struct mm_struct *mm)
+INLINE void observe_code(struct task_state *known, struct task_struct *task, struct mm_struct *mm)
 {
 	u64 exec_pages = mm->exec_vm;
 
-	if (exec_pages != known->exec_pages && announce_code(known, EVENT_CODE_CHANGED, 0))
+	/* After vfork, the code is the parent's. */
+	if (exec_pages != known->exec_pages && !task->vfork_done && announce_code(known, EVENT_CODE_CHANGED, 0))
 		known->exec_pages = exec_pages;
 }
 

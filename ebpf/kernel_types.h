@@ -60,6 +60,7 @@ struct task_struct {
 	struct task_struct *real_parent;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
+	struct completion *vfork_done;
 	u64 utime;
 	u64 stime;
 	unsigned long nvcsw;

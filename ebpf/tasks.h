@@ -57,7 +57,7 @@ INLINE void observe_memory(struct task_state *known, struct task_struct *task)
 	if (!mm)
 		return;
 	known->rss_pages = resident_pages(task, mm);
-	observe_code(known, mm);
+	observe_code(known, task, mm);
 }
 
 /* Memory that came and went between two charges shows only in the kernel's high-water marks. */

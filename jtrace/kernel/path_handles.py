@@ -58,7 +58,8 @@ class Handle:
         return status if is_stored else None
 
     def is_deleted(self) -> bool:
-        return not os.fstat(self._fd).st_nlink
+        status = self.regular_status()
+        return not (status and status.st_nlink)
 
     def detached(self, mount_namespace: str) -> "Handle":
         """The same file through a mount of its own, so that holding it makes no `umount` fail.
@@ -84,8 +85,9 @@ class Handle:
             copy()
         except OSError:
             thread = threading.Thread(target=copy_from_inside, name="jtrace-mount")
-            thread.start()
-            thread.join()
+            with suppress(RuntimeError):  # a limit on tasks allows no thread
+                thread.start()
+                thread.join()
         return copies[0] if copies else self
 
     def open(self) -> BinaryIO:

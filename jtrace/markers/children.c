@@ -52,11 +52,13 @@ static const char *library(void)
 
 static enum reception reception_of(const struct launch *launch)
 {
+	int is_own_exec = launch->function != SPAWN;
+
 	if (!launch->searches)
-		return reception_at(launch->folder, launch->path);
+		return reception_at(launch->folder, launch->path, is_own_exec);
 	const char *folders = VARIABLE(__environ ?: no_variables, "PATH");
 
-	return reception_in_folders(launch->path, *folders ? folders : DEFAULT_FOLDERS);
+	return reception_in_folders(launch->path, *folders ? folders : DEFAULT_FOLDERS, is_own_exec);
 }
 
 /* In a sandbox, or without /proc, nothing can be looked up, and the library would be idle in the child too. */

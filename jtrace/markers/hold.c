@@ -1,7 +1,7 @@
 /*
  * Makes a process wait until the tracer has given it probes: when it has loaded a file with
- * markers, and when it is the new child of a process that has some. Others never wait. The wait
- * ends with the tracer's answer, with its death, or at a time limit.
+ * markers or is about to execute one, and when it is the new child of a process that has some.
+ * Others never wait. The wait ends with the tracer's answer, with its death, or at a time limit.
  */
 #include "preload.h"
 
@@ -14,6 +14,10 @@
 #define PART_CHARS 32
 #define MAX_TRACERS 3
 #define NO_FILE (-1)
+/* A parent that forked faster than the tracer can follow would leave its children to time out. */
+#define FORKS_BETWEEN_WAITS 16
+
+enum reason { HAS_LOADED, HAS_FORKED, HAS_UNLOADED, WILL_EXECUTE };
 
 enum {
 	EINTR = 4, POLLIN = 1,
@@ -56,14 +60,14 @@ int find_holding_tracer(char **environment)
 	return tracer_count > 0;
 }
 
-static int send_to_tracer(struct tracer *tracer, int file, int release)
+static int send_to_tracer(struct tracer *tracer, char reason, int file, int release)
 {
-	struct { const void *data; u64 size; } body = { tracer->secret, sizeof(tracer->secret) };
+	struct { const void *data; u64 size; } body[] = { { tracer->secret, sizeof(tracer->secret) }, { &reason, 1 } };
 	struct { u64 size; int level, type, files[2]; } rights = {
 		sizeof(rights) - (file == NO_FILE ? sizeof(int) : 0), SOL_SOCKET, SCM_RIGHTS, { release, file }
 	};
 	struct { void *name; u64 name_size; void *parts; u64 part_count; void *control; u64 control_size, flags; }
-		message = { &tracer->address, sizeof(tracer->address), &body, 1, &rights, sizeof(rights), 0 };
+		message = { &tracer->address, sizeof(tracer->address), body, 2, &rights, sizeof(rights), 0 };
 	long limit[2] = { HOLD_LIMIT_S, 0 };
 	long socket = call(SOCKET, AF_UNIX, SOCK_DGRAM | O_CLOEXEC, 0, 0, 0);
 
@@ -75,13 +79,14 @@ static int send_to_tracer(struct tracer *tracer, int file, int release)
 	return sent > 0;
 }
 
-static void wait_for_probes(struct tracer *tracer, int file)
+/* Returns whether the process now has probes. */
+static int wait_for_probes(struct tracer *tracer, enum reason reason, int file)
 {
 	int pipe[2];
 
 	if (call(PIPE2, (long)pipe, O_CLOEXEC, 0, 0, 0) < 0)
-		return;
-	int sent = send_to_tracer(tracer, file, pipe[1]);
+		return tracer->has_probes;
+	int sent = send_to_tracer(tracer, reason, file, pipe[1]);
 	call(CLOSE, pipe[1], 0, 0, 0, 0);
 
 	struct { int file; short events, ready; } released = { pipe[0], POLLIN, 0 };
@@ -93,19 +98,36 @@ static void wait_for_probes(struct tracer *tracer, int file)
 		;
 	if (ready > 0)
 		call(READ, pipe[0], (long)&answer, 1, 0, 0);
-	tracer->has_probes = answer;
 	call(CLOSE, pipe[0], 0, 0, 0, 0);
+	return answer;
 }
 
-/* After a fork, or once a library has been unloaded. */
-static void renew_probes(void)
+static void renew_probes(enum reason reason)
 {
 	FOR_EACH_TRACER(tracer) {
 		if (tracer->has_probes && is_surely_unfiltered() && begin_calls()) {
-			wait_for_probes(tracer, NO_FILE);
+			tracer->has_probes = wait_for_probes(tracer, reason, NO_FILE);
 			end_calls();
 		}
 	}
+}
+
+static void after_fork_in_child(void)
+{
+	renew_probes(HAS_FORKED);
+}
+
+static void after_fork_in_parent(void)
+{
+	static u32 forks;
+
+	if (!(++forks % FORKS_BETWEEN_WAITS))
+		renew_probes(HAS_FORKED);
+}
+
+static int is_wanted(struct tracer *tracer, int file)
+{
+	return may_make_calls() && (tracer->holds_every_file || has_marker_notes(file));
 }
 
 void hold_for(const struct link_map *object, int file)
@@ -113,12 +135,20 @@ void hold_for(const struct link_map *object, int file)
 	static int watches_forks;
 
 	FOR_EACH_TRACER(tracer) {
-		if (!may_make_calls() || !(tracer->holds_every_file || has_marker_notes(file)))
+		if (!is_wanted(tracer, file))
 			continue;
 		if (__register_atfork && !watches_forks++)
-			__register_atfork(0, 0, renew_probes, 0);
-		wait_for_probes(tracer, file);
+			__register_atfork(0, after_fork_in_parent, after_fork_in_child, 0);
+		tracer->has_probes = wait_for_probes(tracer, HAS_LOADED, file);
 	}
+}
+
+/* It may run after vfork, so it stores nothing. Probes do not survive an exec by another thread. */
+void hold_before_exec(int file)
+{
+	FOR_EACH_TRACER(tracer)
+		if (is_wanted(tracer, file) && call(GETTID, 0, 0, 0, 0, 0) == call(GETPID, 0, 0, 0, 0, 0))
+			wait_for_probes(tracer, WILL_EXECUTE, file);
 }
 
 /* A library that is unloaded, overwritten in place and loaded again must not get its old probes. */
@@ -126,6 +156,6 @@ EXPORT int dlclose(void *library)
 {
 	int result = NEXT(dlclose) ? NEXT(dlclose)(library) : 0; /* musl unloads nothing */
 
-	renew_probes();
+	renew_probes(HAS_UNLOADED);
 	return result;
 }

@@ -57,7 +57,11 @@ def _after_fork() -> None:
     probes.after_fork()
 
 
-os.register_at_fork(before=probes.before_fork, after_in_child=_after_fork)
+os.register_at_fork(
+    before=probes.before_fork,
+    after_in_parent=probes.after_fork_in_parent,
+    after_in_child=_after_fork,
+)
 
 
 def _begin(name: str) -> _Block:

@@ -26,6 +26,8 @@ int find_holding_tracer(char **environment);
 int find_channel(char **environment);
 
 void hold_for(const struct link_map *object, int file);
+/* For a program that will not load this library. */
+void hold_before_exec(int file);
 int is_listening(void);
 void connect_markers(const struct link_map *object, int file);
 void tell_of_process(enum kind kind);
@@ -108,9 +110,10 @@ enum reception {
 };
 
 /* An empty path stands for the descriptor itself. */
-enum reception reception_at(int folder, const char *path);
+/* With `is_own_exec`, this process is about to become the program, and waits for its probes if it cannot later. */
+enum reception reception_at(int folder, const char *path, int is_own_exec);
 /* The folders are a list like PATH. */
-enum reception reception_in_folders(const char *name, const char *folders);
+enum reception reception_in_folders(const char *name, const char *folders, int is_own_exec);
 /* Whether a program that is executed now would find this library there. */
 int can_load_library(const char *path);
 

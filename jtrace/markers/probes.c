@@ -476,6 +476,12 @@ static PyObject *before_fork(PyObject *module, PyObject *nothing)
 	return none_if(1);
 }
 
+static PyObject *after_fork_in_parent(PyObject *module, PyObject *nothing)
+{
+	jtrace_after_fork_in_parent_();
+	return none_if(1);
+}
+
 static PyObject *after_fork(PyObject *module, PyObject *nothing)
 {
 	jtrace_after_fork_();
@@ -520,6 +526,7 @@ static PyMethodDef functions[] = {
 	{ "is_traced", is_traced, METH_NOARGS },
 	{ "are_phases_traced", are_phases_traced, METH_NOARGS },
 	{ "before_fork", before_fork, METH_NOARGS },
+	{ "after_fork_in_parent", after_fork_in_parent, METH_NOARGS },
 	{ "after_fork", after_fork, METH_NOARGS },
 	{ "timestamp_counter", timestamp_counter, METH_NOARGS },
 	{},

@@ -80,7 +80,7 @@ static long open_again(int file)
 	return call(OPENAT, AT_FDCWD, (long)path, O_CLOEXEC, 0, 0);
 }
 
-static enum reception reception_at_depth(int folder, const char *path, int depth)
+static enum reception reception_at_depth(int folder, const char *path, int is_own_exec, int depth)
 {
 	union { struct elf_header elf; char line[FIRST_LINE_BYTES + 1]; } start;
 	struct file_status status;
@@ -100,16 +100,18 @@ static enum reception reception_at_depth(int folder, const char *path, int depth
 		reception = reception_by_elf(file, &start.elf, path);
 		if (reception == LOADS && changes_identity(&status))
 			reception = IGNORES;
+		if (is_own_exec && reception != LOADS && reception != REFUSES)
+			hold_before_exec(file);
 	}
 	call(CLOSE, file, 0, 0, 0, 0);
 	if (after_prefix(start.line, "#!") && depth < MAX_SCRIPT_DEPTH)
-		return reception_at_depth(AT_FDCWD, interpreter_in(start.line), depth + 1);
+		return reception_at_depth(AT_FDCWD, interpreter_in(start.line), is_own_exec, depth + 1);
 	return reception;
 }
 
-enum reception reception_at(int folder, const char *path)
+enum reception reception_at(int folder, const char *path, int is_own_exec)
 {
-	return reception_at_depth(folder, path, 0);
+	return reception_at_depth(folder, path, is_own_exec, 0);
 }
 
 static int is_executable_file(const char *path)
@@ -120,13 +122,13 @@ static int is_executable_file(const char *path)
 	       !call(FACCESSAT, AT_FDCWD, (long)path, X_OK, 0, 0);
 }
 
-enum reception reception_in_folders(const char *name, const char *folders)
+enum reception reception_in_folders(const char *name, const char *folders, int is_own_exec)
 {
 	u64 name_bytes = text_bytes(name), list_bytes = text_bytes(folders);
 
 	for (u64 i = 0; i < name_bytes; i++)
 		if (name[i] == '/')
-			return reception_at(AT_FDCWD, name);
+			return reception_at(AT_FDCWD, name, is_own_exec);
 	char path[list_bytes + name_bytes < MAX_PATH_BYTES ? list_bytes + name_bytes + 2 : MAX_PATH_BYTES];
 
 	for (u64 start = 0, end; start <= list_bytes; start = end + 1) {
@@ -141,7 +143,7 @@ enum reception reception_in_folders(const char *name, const char *folders)
 			path[size++] = '/';
 		copy(path + size, name, name_bytes + 1);
 		if (is_executable_file(path))
-			return reception_at(AT_FDCWD, path);
+			return reception_at(AT_FDCWD, path, is_own_exec);
 	}
 	return NEEDS_NOTHING;
 }

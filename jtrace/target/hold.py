@@ -7,6 +7,7 @@ import stat
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import IntEnum
 
 from jtrace.kernel.own_process import seccomp_filters
 
@@ -23,13 +24,23 @@ def _is_pipe(fd: int) -> bool:
     return stat.S_ISFIFO(os.fstat(fd).st_mode)
 
 
+class HoldReason(IntEnum):
+    """Why a process asks to be held, as in markers/hold.c."""
+
+    LOADED = 0
+    FORKED = 1
+    UNLOADED = 2
+    EXECUTING = 3
+
+
 class HoldRequest:
     """A process that waits for its probes."""
 
-    def __init__(self, pid: int, release_fd: int, file_fd: int | None = None) -> None:
+    def __init__(self, pid: int, reason: int, release_fd: int, file_fd: int | None = None) -> None:
         self.pid = pid
+        self.reason = reason
         self.file_fd = file_fd
-        """The file that it has just loaded. After a fork or a `dlclose` there is none."""
+        """The file that it has loaded, or is about to execute."""
         self.has_probes = False
         """The answer. If so, the children of the process will wait for theirs."""
         self._release_fd = release_fd
@@ -79,9 +90,10 @@ class Hold:
             data = {kind: content for _, kind, content in controls}
             fds = memoryview(data.get(socket.SCM_RIGHTS, b"")).cast("i").tolist()
             pid, _, _ = _CREDENTIALS.unpack(data[socket.SCM_CREDENTIALS])
-            if body == self._secret.encode() and pid and 1 <= len(fds) <= 2 and _is_pipe(fds[0]):
+            is_targets = body[:-1] == self._secret.encode()
+            if is_targets and pid and 1 <= len(fds) <= 2 and _is_pipe(fds[0]):
                 os.set_blocking(fds[0], False)
-                yield HoldRequest(pid, *fds)
+                yield HoldRequest(pid, body[-1], *fds)
             else:
                 for fd in fds:
                     os.close(fd)

@@ -171,13 +171,15 @@ class TestWithoutHold:
         assert names(report) == ["(start)", "first"]
         assert not has_note(report, LATE)
 
-    def test_a_static_descendant_is_probed_soon_with_a_note(self, static_actor):
-        report = trace("sh", "-c", f"{static_actor} sleep 0.5 phase late burn 0.05; true")
+    def test_a_static_programs_descendant_is_probed_soon_with_a_note(self, static_actor):
+        text = "fork [ exec {app} sleep 0.5 phase late burn 0.05 ] join"
+        other = shutil.copy(static_actor, f"{static_actor}-other")
+        report = trace(*script(static_actor, text, app=other))
         assert cpu_by_phase(report) == {"late": near(0.05)}
         assert has_note(report, LATE)
 
     def test_a_descendant_that_is_gone_at_once_still_gets_the_note(self, static_actor):
-        report = trace("sh", "-c", f"/bin/true; exec {static_actor} phase brief")
+        report = trace("sh", "-c", f"exec {static_actor} phase brief", options=["--no-hold"])
         assert has_note(report, str(static_actor))
 
     def test_a_setuid_descendant_is_probed_soon_and_hears_no_complaint(self, actor, public_folder):

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from jtrace.collect.bpf.fair_shares import FairShares
+from jtrace.collect.bpf.supply import Supply
 from jtrace.kernel.processes import mappings, process_folder
 from jtrace.symbols.elf import ElfFile
 from jtrace.symbols.sdt import read_probes
@@ -109,6 +109,21 @@ class TestBystanders:
             assert subprocess.run([tmp_path / "thrower"]).returncode == 7
             assert "\neach " in run.communicate("\n")[1]
 
+    def test_include_a_child_that_leaves_the_cgroup_at_once(self, zoned_actor, new_cgroup):
+        inside, outside = new_cgroup(), new_cgroup()
+        text = (
+            "enter {inside} say ready await fork [ enter {outside} sleep 0.01 say left await ] join"
+        )
+        procs = {"inside": inside / "cgroup.procs", "outside": outside / "cgroup.procs"}
+        with started(*script(zoned_actor, text, **procs)) as parent:
+            parent.stdout.readline()
+            with attached("--cgroup", inside) as tracer:
+                with stopped(tracer.process):
+                    release(parent)
+                    parent.stdout.readline()
+                (child,) = psutil.Process(parent.pid).children()
+                wait_until(lambda: not has_traps(child.pid, zoned_actor))
+
     def test_include_a_process_that_has_left_the_cgroup(self, zoned_actor, new_cgroup):
         inside, outside = new_cgroup(), new_cgroup()
         text = "enter {inside} say ready await enter {outside} burn 0.02 await"
@@ -198,6 +213,38 @@ class TestChildren:
     def test_nor_in_a_static_program_with_the_header(self, build, include_flag):
         static = build("actor", "-DHEADER", include_flag, "-DSTATIC", "-static")
         assert counts(trace(*script(static, "fork [ phase child ] join"))) == {"child": 1}
+
+    def test_nor_in_static_programs_behind_a_shell(self, build):
+        static = build("actor", "-DMARKERS", "-DSTATIC", "-static")
+        report = trace("sh", "-c", f"for i in 1 2 3 4 5; do {static} phase first; done")
+        assert counts(report) == {"first": 5}
+        assert not has_note(report, LATE)
+
+    def test_nor_by_either_of_two_tracers(self, zoned_actor):
+        text = "await repeat 30 [ fork [ zone child [ ] ] join ]"
+        with (
+            started(*script(zoned_actor, text)) as target,
+            attached("--pid", target.pid) as one,
+            attached("--pid", target.pid) as other,
+        ):
+            release(target)
+            for tracer in (one, other):
+                assert zone_figures(tracer.report(), "count") == {"child": 30}
+
+    def test_nor_where_both_headers_are_linked_together(self, build, include_flag, tmp_path):
+        command = "gcc", f"-I{RELEASED_HEADER}", "-xc", "-c", "-", "-o", tmp_path / "old.o"
+        subprocess.run(command, input=b"#include <jtrace.h>\n", check=True)
+        mixed = build("actor", "-DHEADER", include_flag, tmp_path / "old.o")
+        with (
+            started(*script(mixed, "await repeat 10 [ fork [ phase child ] join ]")) as target,
+            attached("--pid", target.pid) as tracer,
+        ):
+            release(target)
+            assert counts(tracer.report()) == {"child": 10}
+
+    def test_a_fork_that_runs_no_handlers_is_noted(self, zoned_actor):
+        report = trace(*script(zoned_actor, "bare-fork [ phase child ] join"))
+        assert has_note(report, LATE)
 
     def test_nor_under_attach_with_the_header(self, zoned_actor):
         text = "await repeat 10 [ fork [ zone child [ ] fork [ phase grandchild ] join ] join ]"
@@ -339,13 +386,12 @@ def test_a_python_that_outlives_its_tracer_has_its_semaphores_lowered(tmp_path):
         assert run.stdout.readline() == "False False\n"
 
 
-def test_no_user_can_take_a_whole_supply():
-    shares, free = FairShares(), 1000
-    for user in range(5):
-        while shares.allows(user, 1, free):
-            shares.take(user, 1)
-            free -= 1
-    assert free == 32
-    assert not shares.allows(0, 1, free)
-    shares.give_back(0, 500)
-    assert shares.allows(0, 200, free + 500)
+def test_no_user_can_take_a_whole_shared_supply():
+    def drain(supply, user):
+        return sum(1 for _ in iter(lambda: supply.take(user, 1), False))
+
+    shared = Supply(1000, is_shared=True)
+    assert [drain(shared, user) for user in range(4)] == [500, 250, 125, 62]
+    shared.give_back(0, 500)
+    assert drain(shared, 0) == 281
+    assert drain(Supply(1000, is_shared=False), 0) == 1000

@@ -1,7 +1,6 @@
 """Each of the kernel's tables, past its limit. Those of accounts and names are in tests/collect."""
 
 import os
-import shutil
 import signal
 import sys
 
@@ -13,7 +12,6 @@ from support.running import (
     attached,
     by_name,
     by_path,
-    has_note,
     losses,
     release,
     script,
@@ -144,11 +142,3 @@ def test_the_log_of_mapped_code(measured):
         release(run.process)
         report = adding_up(run.report())
     assert list(losses(report)) == ["stack_mappings"]
-
-
-@pytest.mark.slow
-def test_files_with_markers(actor, tmp_path):
-    copies = [shutil.copy(actor, tmp_path / f"app-{number}") for number in range(258)]
-    report = trace("sh", "-ec", 'for app; do "$app" phase marked; done', "sh", *copies)
-    assert by_name(report["phases"])["marked"]["count"] == 256
-    assert has_note(report, "256 files only")

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -174,8 +175,8 @@ static void *act(void *script)
 			word = after_brackets(word);
 		} else if (IS("jump")) {
 			longjmp(escape, 1);
-		} else if (IS("fork")) {
-			if (!fork()) {
+		} else if (IS("fork") || IS("bare-fork")) { /* the second runs no atfork handlers */
+			if (!(IS("fork") ? fork() : syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))) {
 				act(word + 1);
 				_exit(0);
 			}

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jtrace.collect.bpf.fork_gate import ForkGate, find_gate
+from jtrace.collect.bpf.fork_gate import ForkGate, GateLane
 from jtrace.collect.bpf.given_zones import GivenZones
 from jtrace.collect.bpf.marker_sites import Site, marker_sites, record_offset
 from jtrace.collect.names import Note
@@ -50,12 +50,18 @@ class MarkedFiles:
     """Tells which files have markers, and remembers the answers. It keeps no file open."""
 
     def __init__(
-        self, given_zones: GivenZones, note: Note, *, zones: bool, gates: bool, call_probes: bool
+        self,
+        given_zones: GivenZones,
+        note: Note,
+        *,
+        zones: bool,
+        lane: GateLane | None,
+        call_probes: bool,
     ) -> None:
         self._given_zones = given_zones
         self._note = note
         self._zones = zones
-        self._gates = gates
+        self._lane = lane
         self._call_probes = call_probes
         self._known: dict[tuple[int, ...], MarkedFile | None] = {}
         self._remembered_sites = 0
@@ -121,7 +127,7 @@ class MarkedFiles:
             sites, faults = marker_sites(
                 elf, probes, zones=self._zones, call_probes=self._call_probes
             )
-            gate = find_gate(elf) if sites and self._gates else None
+            gate = self._lane.find_gate(elf) if sites and self._lane else None
             sites += self._given_zones.sites(elf, path, probes)
         except ElfError as error:
             if isinstance(error, TooLargeError):

@@ -7,15 +7,15 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from jtrace.collect.bpf.current_phases import PhasesUnderWay
-from jtrace.collect.bpf.fork_gate import SURE_WAIT_NS, open_gates
+from jtrace.collect.bpf.fork_gate import SURE_WAIT_NS, GateLane
 from jtrace.collect.bpf.late_markers import LateMarkers, LoadedFiles
 from jtrace.collect.bpf.marked_files import MappedFile, MarkedFile, MarkedFiles
 from jtrace.collect.bpf.process_probes import ProcessProbes
 from jtrace.ebpf.records import CodeEvent, EventKind
 from jtrace.kernel.file_places import FilePlace
 from jtrace.kernel.libbpf import RingBuffer
-from jtrace.kernel.processes import CodeFile
-from jtrace.target.hold import HoldRequest
+from jtrace.kernel.processes import CodeFile, has_memory, process_folder
+from jtrace.target.hold import HoldReason, HoldRequest
 
 # By then a loader has finished, unless the file is laid out so that it never seems to.
 _MAX_LOOKS_AT_LOADING = 10
@@ -38,14 +38,14 @@ class MarkerFinder:
         probes: ProcessProbes,
         late: LateMarkers,
         phases: PhasesUnderWay,
+        lane: GateLane | None,
     ) -> None:
         self._events, self._files, self._probes = events, files, probes
-        self._late, self._phases = late, phases
+        self._late, self._phases, self._lane = late, phases, lane
         self.loaded = LoadedFiles(files, self._note_loading)
         self._changed: dict[int, int] = {}
         """The ledger's id of each process that is due for a look, by PID."""
         self._looks_at_loading: dict[int, int] = {}
-        self._waiting_command: int | None = None
         self._quiet_since_ns = time.monotonic_ns()
 
     @property
@@ -58,13 +58,11 @@ class MarkerFinder:
 
         The libraries are only read, so that an unsafe zone is refused in time.
         """
-        self._waiting_command = pid
         self.loaded.add_member(pid)
         for path in libraries:
             self._own_file(path)
-        mapped = self._own_file(program)
-        if mapped and not mapped.file.has_fragile_semaphores:
-            self._probes.update(pid, [mapped])
+        if mapped := self._own_file(program):
+            self._probes.prepare_exec(pid, mapped)
 
     def _own_file(self, path: str) -> MappedFile | None:
         place = FilePlace("/proc/self", os.fsencode(os.path.realpath(path)))
@@ -85,33 +83,37 @@ class MarkerFinder:
         ended = self._probes.ended_pids()
         changes = self.loaded.take_changes()
         quiet_since_ns, self._quiet_since_ns = self._quiet_since_ns, time.monotonic_ns()
+        events = [CodeEvent.from_buffer_copy(record) for record in self._events.take()]
         children: dict[int, _Child] = {}
-        for event in map(CodeEvent.from_buffer_copy, self._events.take()):
+        for event in events:
             self._take_event(event, children)
         self.loaded.follow(changes)
         for pid in ended:
             self._probes.drop(pid)
         self._probes.tidy()
         self._probes.follow_other_threads()
-        for child in children.values():
-            self._follow_fork(child, quiet_since_ns)
+        executed = {event.pid for event in events if event.kind == EventKind.EVENT_EXECUTED}
+        for pid, child in children.items():
+            self._follow_fork(child, quiet_since_ns, has_executed=pid in executed)
+        # Last, since only the closing of a child's own links removes the traps that it inherited.
+        for pid in (event.pid for event in events if event.kind == EventKind.EVENT_LEFT):
+            self._probes.drop(pid)
+            self._late.clear(pid, children[pid].files if pid in children else ())
 
     def _take_event(self, event: CodeEvent, children: dict[int, _Child]) -> None:
         """`children` gathers the new processes that have marked files."""
         pid, parent = event.pid, event.parent_pid
         self.loaded.add_member(pid)
         if event.kind == EventKind.EVENT_LEFT:
-            children.pop(pid, None)
             self._changed.pop(pid, None)
-            self._probes.drop(pid)
             self.loaded.remove_member(pid)
         elif event.kind != EventKind.EVENT_FORKED:
             if event.kind == EventKind.EVENT_EXECUTED:
-                self._forget_old_program(pid)
+                self._probes.follow_exec(pid)
             self._changed[pid] = event.process
-        elif (
-            files := children[parent].files if parent in children else self._probes.files_of(parent)
-        ):
+        elif parent in children:
+            children[pid] = _Child(event, children[parent].files)
+        elif files := self._probes.files_of(parent):
             children[pid] = _Child(event, files)
         elif parent in self._changed:  # so what it has is not yet known
             self._changed[pid] = event.process
@@ -120,27 +122,23 @@ class MarkerFinder:
         """Says that the ledger had no news until just now."""
         self._quiet_since_ns = time.monotonic_ns()
 
-    def _forget_old_program(self, pid: int) -> None:
-        if pid == self._waiting_command:
-            self._waiting_command = None
-        else:  # even if the file is the same: a link may hang on a thread that the exec has ended
-            self._probes.drop(pid)
-
     def _note_loading(self, pid: int, file: MarkedFile) -> None:
         if all(known.id != file.id for known in self._probes.files_of(pid)):
             self._late.suspect(pid, [file])
 
-    def _follow_fork(self, child: _Child, born_after_ns: int) -> None:
+    def _follow_fork(self, child: _Child, born_after_ns: int, *, has_executed: bool) -> None:
         birth, pid = child.birth, child.birth.pid
-        new = self._look_at(pid, set(), is_loaded=True)
+        new = [] if has_executed else self._look_at(pid, set(), is_loaded=True)
         self._late.suspect(pid, child.files + new)
-        gated = [file for file in child.files if file.gate]
-        if gated:
-            open_gates(pid, ((file.id.inode, file.gate) for file in gated if file.gate))
-        if time.monotonic_ns() - born_after_ns < SURE_WAIT_NS:
-            self._late.clear(pid, gated)
-            new = [file for file in new if file not in gated]
-        self._phases.inject_late(pid, birth.process, new, birth.parent_pid)
+        gates = {file.id.inode: file.gate for file in child.files if file.gate}
+        waited = self._lane.open_gates(pid, gates) if self._lane and gates else set()
+        # An exec wipes the gate. Had the child met a marker first, it would still be waiting.
+        has_executed = has_executed or (not new and has_memory(pid))
+        if has_executed and time.monotonic_ns() - born_after_ns < SURE_WAIT_NS:
+            waited = set(gates)
+        self._late.clear(pid, (file for file in child.files if file.id.inode in waited))
+        late = [file for file in new if file.id.inode not in waited]
+        self._phases.inject_late(pid, birth.process, late, birth.parent_pid)
 
     def look_at_changes(self) -> None:
         changed, self._changed = self._changed, {}
@@ -158,18 +156,34 @@ class MarkerFinder:
     def serve(self, requests: Iterable[HoldRequest]) -> None:
         for request in requests:
             with closing(request), suppress(OSError):  # one bad file must not cost the others
-                if (fd := request.file_fd) is not None:  # on NFS, root may be unable to open it
-                    self._files.of_descriptor(fd, os.readlink(b"/proc/self/fd/%d" % fd))
-                self.take_news()
-                new = self._look_at(request.pid, set(), is_loaded=True)
-                if request.file_fd is None:
-                    self._probes.wait_for_removal(request.pid)
-                files = self._probes.files_of(request.pid)
-                if request.is_still_held():
-                    self._late.clear(request.pid, files)
-                    request.has_probes = bool(files)
-                else:
-                    self._late.suspect(request.pid, new)
+                self._serve(request)
+
+    def _serve(self, request: HoldRequest) -> None:
+        pid, program = request.pid, self._held_file(request)
+        self.take_news()
+        new = []
+        if request.reason == HoldReason.EXECUTING:
+            if program:
+                self._probes.prepare_exec(pid, program)
+        elif request.reason != HoldReason.FORKED or not self._probes.files_of(pid):
+            new = self._look_at(pid, set(), is_loaded=True)
+        if request.reason == HoldReason.UNLOADED:
+            self._probes.wait_for_removal(pid)
+        files = self._probes.files_of(pid)
+        if request.is_still_held():
+            self._late.clear(pid, files)
+            request.has_probes = bool(files)
+        else:
+            self._late.suspect(pid, new)
+
+    def _held_file(self, request: HoldRequest) -> MappedFile | None:
+        """Read through the process's own descriptor, since on NFS root may be unable to open it."""
+        if request.file_fd is None:
+            return None
+        link = f"/proc/self/fd/{request.file_fd}"
+        place = FilePlace(process_folder(request.pid), os.fsencode(os.readlink(link)), link)
+        file = self._files.of_descriptor(request.file_fd, place.path)
+        return file and MappedFile(file, place)
 
     def demand_zones(self, pid: int | None) -> None:
         unmarked: set[CodeFile] = set()

@@ -19,6 +19,14 @@ MarkerNumbers = Mapping[bytes, int]
 """For each packed `Marker`, its place in the kernel's table of markers."""
 
 
+def start_or_run(thread: threading.Thread) -> None:
+    """Where a limit on tasks allows no new thread, its work is done here and now."""
+    try:
+        thread.start()
+    except RuntimeError:
+        thread.run()
+
+
 def close_together(closers: list[Closer]) -> None:
     """A link can take 90 ms to close, nearly all of it waiting."""
 
@@ -29,9 +37,9 @@ def close_together(closers: list[Closer]) -> None:
     count = min(len(closers), _CLOSING_THREADS)
     threads = [threading.Thread(target=close_some, args=(first,)) for first in range(1, count)]
     for thread in threads:
-        thread.start()
+        start_or_run(thread)
     close_some(0)
-    for thread in threads:
+    for thread in filter(threading.Thread.is_alive, threads):
         thread.join()
     closers.clear()
 
@@ -50,12 +58,8 @@ class MarkerLinker:
         self._free_numbers = list(range(records.MAX_MARKER_KINDS))
         self._file_numbers = itertools.count(1)
 
-    @property
-    def free_numbers(self) -> int:
-        return len(self._free_numbers)
-
     def number_markers(self, sites: Iterable[Site]) -> MarkerNumbers:
-        """Stores one file's markers in the kernel. Ask `free_numbers` first."""
+        """Stores one file's markers in the kernel. The caller sees to it that they fit."""
         numbers, file_number = {}, next(self._file_numbers)
         for packed in {site.marker for site in sites}:
             marker = records.Marker.from_buffer_copy(packed)

@@ -5,9 +5,10 @@ import select
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 from jtrace.collect.bpf.current_phases import PhasesUnderWay
+from jtrace.collect.bpf.fork_gate import GateLane
 from jtrace.collect.bpf.given_zones import GivenZones
 from jtrace.collect.bpf.late_markers import LateMarkers
 from jtrace.collect.bpf.ledger import Ledger
@@ -25,6 +26,7 @@ from jtrace.target.protocol import Target
 # After a look at new code, the next waits this long, so that a storm of execs stays cheap.
 _REST_S = 0.02
 _POLL_S = 0.05
+_URGENT_NICENESS = -20
 # Looking through thousands of processes for markers must not hold up a view's first frame.
 _VIEW_DELAY_S = 0.8
 _START_WAIT_S = 30.0
@@ -64,17 +66,23 @@ class MarkerWatcher:
         open_files.raise_limit()
         self._late = LateMarkers(can_hold=bool(self._hold))
         self._events = RingBuffer(ledger.object.map("code_events"))
-        self._probes = ProcessProbes(linker, note, zones_on_demand=zones == "on demand")
+        kind = target.scope.kind
+        self._probes = ProcessProbes(
+            linker, note, zones_on_demand=zones == "on demand", is_shared=kind in ("all", "cgroup")
+        )
+        # What watches the whole machine makes nobody wait, unless it was asked for zones.
+        self._lane = GateLane() if kind != "all" or zones == "always" else None
         files = MarkedFiles(
             given_zones,
             note,
             zones=zones != "never",
-            # What watches the whole machine makes nobody wait, unless it was asked for zones.
-            gates=target.scope.kind != "all" or zones == "always",
+            lane=self._lane,
             call_probes=linker.features.call_probes,
         )
         phases = PhasesUnderWay(ledger, names, target.scope.pid, note)
-        self._finder = MarkerFinder(self._events, files, self._probes, self._late, phases)
+        self._finder = MarkerFinder(
+            self._events, files, self._probes, self._late, phases, self._lane
+        )
         self._zones_pid: int | None = None
         self._demand_fd, self._stop_fd = os.eventfd(0), os.eventfd(0)
         self._is_live, self._has_stopped = threading.Event(), threading.Event()
@@ -89,6 +97,10 @@ class MarkerWatcher:
 
     def _run(self) -> None:
         with ExitStack() as cleanup:
+            if self._lane:
+                cleanup.callback(self._lane.close)
+                with suppress(PermissionError):  # processes wait for this thread, and some spin
+                    os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _URGENT_NICENESS)
             cleanup.enter_context(closing(self._probes))
             cleanup.enter_context(closing(self._finder.loaded))
             cleanup.callback(self._has_stopped.set)

@@ -7,13 +7,22 @@ never get its traps. So they pay nothing, and the file can be overwritten and ru
 import os
 import select
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 
-from jtrace.collect.bpf.fair_shares import FairShares
 from jtrace.collect.bpf.marked_files import FileId, MappedFile, MarkedFile
-from jtrace.collect.bpf.marker_links import Closer, MarkerLinker, MarkerNumbers, close_together
+from jtrace.collect.bpf.marker_links import (
+    Closer,
+    MarkerLinker,
+    MarkerNumbers,
+    close_together,
+    start_or_run,
+)
 from jtrace.collect.bpf.marker_sites import Site, gate_site
+from jtrace.collect.bpf.supply import Supply
 from jtrace.collect.names import Note
+from jtrace.ebpf.records import MAX_MARKER_KINDS
 from jtrace.kernel import open_files
 from jtrace.kernel.path_handles import Handle
 from jtrace.kernel.processes import has_memory, live_thread, mappings, owner_of
@@ -21,8 +30,14 @@ from jtrace.kernel.syscalls import pidfd_open
 
 EVERY_PROCESS = 0
 _MAX_DESCRIPTORS = 32_768
+_DESCRIPTORS_FOR_OTHERS = 32
+# To remove one process's probe, the kernel asks every link about every process that has the file.
+# No process on the machine can fork meanwhile. A step takes some nanoseconds.
+_MAX_REMOVAL_STEPS = 64 << 20
+_MAX_SHARED_REMOVAL_STEPS = 4 << 20
+_MAX_CLOSING = 64
 _NO_ROOM_NOTE = (
-    "Markers in some processes are not followed, as their user's probes take too many "
+    "Markers in some processes are not followed, as probes take too many "
     f"descriptors. If it is below {_MAX_DESCRIPTORS:,}, {open_files.REMEDY}."
 )
 
@@ -67,12 +82,17 @@ class _Process:
         """Also those whose probes were refused."""
         self.links: dict[tuple[FileId, bool], _Links] = {}
         """By file, and by whether they are those of zones on demand."""
+        self.next_program: FileId | None = None
+        """One that has probes, though the process has yet to execute it."""
 
 
 class ProcessProbes:
     """Attaches and detaches probes as processes load files, unload them and end. For one thread."""
 
-    def __init__(self, linker: MarkerLinker, note: Note, *, zones_on_demand: bool) -> None:
+    def __init__(
+        self, linker: MarkerLinker, note: Note, *, zones_on_demand: bool, is_shared: bool
+    ) -> None:
+        """With `is_shared`, the processes are those of users who must not crowd out each other."""
         self._linker = linker
         self._note = note
         self._zones_on_demand = zones_on_demand
@@ -82,8 +102,10 @@ class ProcessProbes:
         self._without_main_thread: set[int] = set()
         self._exits = select.epoll()
         self._files: dict[tuple[FileId, int], _ProbedFile] = {}
-        self._descriptor_shares, self._number_shares = FairShares(), FairShares()
-        self._free_descriptors = min(_MAX_DESCRIPTORS, open_files.room())
+        descriptors = min(_MAX_DESCRIPTORS, open_files.room() - _DESCRIPTORS_FOR_OTHERS)
+        self._descriptors = Supply(descriptors, is_shared=is_shared)
+        self._numbers = Supply(MAX_MARKER_KINDS, is_shared=is_shared)
+        self._max_removal_steps = _MAX_SHARED_REMOVAL_STEPS if is_shared else _MAX_REMOVAL_STEPS
         self._closing: list[tuple[_Links, threading.Thread]] = []
 
     def fileno(self) -> int:
@@ -120,23 +142,59 @@ class ProcessProbes:
         process = self._processes.get(pid)
         if process:
             versions = {file.id: file.version for file, _ in wanted.values()}
-            kept = {id_: f for id_, f in process.files.items() if versions.get(id_) == f.version}
+            kept = {
+                id_: file
+                for id_, file in process.files.items()
+                if id_ == process.next_program or versions.get(id_) == file.version
+            }
             process.files = kept
             self._unlink(process, lambda links: links.file.marked.id not in kept)
-        if not wanted:
+        if not (wanted or (process and process.files)):
             self.drop(pid)
             return []
-        if not (process := process or self._add_process(pid)):
+        return self._add_files(pid, list(wanted.values()))
+
+    def prepare_exec(self, pid: int, program: MappedFile) -> None:
+        """Gives a process probes in the program that it is about to become."""
+        if not program.file.has_fragile_semaphores:
+            self._add_files(pid, [program])
+            if process := self._processes.get(pid):
+                process.next_program = program.file.id
+
+    def follow_exec(self, pid: int) -> None:
+        """Unprepared, even the same file needs new links: theirs may be a thread that has ended."""
+        if (process := self._processes.get(pid)) and process.next_program:
+            process.next_program = None
+        else:
+            self.drop(pid)
+
+    def _add_files(self, pid: int, wanted: Sequence[MappedFile]) -> list[MarkedFile]:
+        if not (process := self._processes.get(pid) or self._add_process(pid)):
+            self._remove_inherited_gates(pid, wanted)
             return []
-        new = [each for each in wanted.values() if each.file.id not in process.files]
+        new = [each for each in wanted if each.file.id not in process.files]
         process.files.update((each.file.id, each.file) for each in new)
         self._follow_live_thread(pid, process)
         for each in new:
             self._link(pid, process, each, on_demand=False)
+        refused = [each for each in new if (each.file.id, False) not in process.links]
+        self._remove_inherited_gates(pid, refused)
         if self._zones_pid in (pid, EVERY_PROCESS):
-            for each in wanted.values():
+            for each in wanted:
                 self._link(pid, process, each, on_demand=True)
         return [each.file for each in new]
+
+    def _remove_inherited_gates(self, pid: int, refused: Iterable[MappedFile]) -> None:
+        """Else its children would wait in vain. Closing a link removes the trap that it shares."""
+        for each in refused:
+            file, gate = self._files.get((each.file.id, each.file.version)), each.file.gate
+            if file and gate:
+                link = file.handle.path, [gate_site(gate.no_op_offset)], file.numbers, pid
+                closers: list[Closer] = []
+                with suppress(OSError):
+                    closers += self._linker.link_process(*link)
+                    closers += self._linker.link_thread(*link, pid)
+                close_together(closers)
 
     def demand_zones(self, pid: int | None) -> set[int]:
         """Of one process, of EVERY_PROCESS, or of none. Returns the PIDs that need `update`."""
@@ -155,7 +213,7 @@ class ProcessProbes:
             self._exits.unregister(process.pidfd)
             del self._pid_by_pidfd[process.pidfd]
             os.close(process.pidfd)
-            self._give_back_descriptors(process.user, 1)
+            self._descriptors.give_back(process.user, 1)
 
     def wait_for_removal(self, pid: int) -> None:
         """Returns once the process has no probes left in files that it has unloaded."""
@@ -181,7 +239,7 @@ class ProcessProbes:
         try:
             process = _Process(pidfd_open(pid), user)
         except OSError:  # it has gone
-            self._give_back_descriptors(user, 1)
+            self._descriptors.give_back(user, 1)
             return None
         self._processes[pid] = process
         self._pid_by_pidfd[process.pidfd] = pid
@@ -198,17 +256,15 @@ class ProcessProbes:
 
     def _link(self, pid: int, process: _Process, mapped: MappedFile, *, on_demand: bool) -> None:
         key, marked = (mapped.file.id, on_demand), mapped.file
-        if key in process.links or not self._sites(marked, on_demand=on_demand):
+        if key in process.links or not (sites := self._sites(marked, on_demand=on_demand)):
             return
         self._make_way(pid, marked)
-        # One more is for the file.
-        descriptors = 1 + self._linker.descriptors_for(self._sites(marked, on_demand=on_demand))
-        if not self._take_descriptors(process.user, descriptors):
+        descriptors = self._linker.descriptors_for(sites)
+        if self._is_crowded(marked, sites) or not self._take_descriptors(process.user, descriptors):
             return
         if not (file := self._probed_file(process.user, mapped)):
-            self._give_back_descriptors(process.user, descriptors)
+            self._descriptors.give_back(process.user, descriptors)
             return
-        sites = self._sites(file.marked, on_demand=on_demand)
         links = process.links[key] = _Links(pid, process.user, file, sites, descriptors)
         file.groups += 1
         try:
@@ -251,36 +307,39 @@ class ProcessProbes:
             remedy = " Probes need root or CAP_SYS_ADMIN." if is_denied else ""
             self._note(f"Markers in {file.path} are not followed: {error.strerror}.{remedy}")
 
-    def _take_descriptors(self, user: int, count: int) -> bool:
-        if not self._descriptor_shares.allows(user, count, self._free_descriptors):
-            self._wait_for_closing(lambda _: True)
-        if not self._descriptor_shares.allows(user, count, self._free_descriptors):
-            self._note(_NO_ROOM_NOTE)
-            return False
-        self._descriptor_shares.take(user, count)
-        self._free_descriptors -= count
-        return True
+    def _is_crowded(self, marked: MarkedFile, sites: Sequence[Site]) -> bool:
+        file = self._files.get((marked.id, marked.version))
+        if is_crowded := bool(file and file.groups**2 * len(sites) > self._max_removal_steps):
+            self._note(
+                f"Markers in {marked.path} are not followed in every process: so many run it that "
+                "their probes would slow the machine. Trace fewer of them, with --pid."
+            )
+        return is_crowded
 
-    def _give_back_descriptors(self, user: int, count: int) -> None:
-        self._descriptor_shares.give_back(user, count)
-        self._free_descriptors += count
+    def _take_descriptors(self, user: int, count: int) -> bool:
+        if self._descriptors.take(user, count):
+            return True
+        self._wait_for_closing(lambda _: True)
+        if not (has_room := self._descriptors.take(user, count)):
+            self._note(_NO_ROOM_NOTE)
+        return has_room
 
     def _probed_file(self, user: int, mapped: MappedFile) -> _ProbedFile | None:
         marked = mapped.file
-        if (key := (marked.id, marked.version)) not in self._files:
-            sites = [*self._sites(marked, on_demand=False), *self._sites(marked, on_demand=True)]
-            forms = len({site.marker for site in sites})
-            if not self._number_shares.allows(user, forms, self._linker.free_numbers):
-                self._note(
-                    f"Markers in {marked.path} are not followed: its user runs too many files "
-                    "with markers at once."
-                )
-                return None
-            if not (handle := mapped.place.reach(marked.id.inode, for_long=True)):
-                return None  # the process has let go of it
-            self._number_shares.take(user, forms)
-            numbers = self._linker.number_markers(sites)
-            self._files[key] = _ProbedFile(marked, handle, numbers, user)
+        if (key := (marked.id, marked.version)) in self._files:
+            return self._files[key]
+        sites = [*self._sites(marked, on_demand=False), *self._sites(marked, on_demand=True)]
+        handle = mapped.place.reach(marked.id.inode, for_long=True)
+        if not (handle and self._take_descriptors(user, 1)):
+            return None
+        if not self._numbers.take(user, len({site.marker for site in sites})):
+            self._descriptors.give_back(user, 1)
+            self._note(
+                f"Markers in {marked.path} are not followed: too many files with markers are "
+                "running at once."
+            )
+            return None
+        self._files[key] = _ProbedFile(marked, handle, self._linker.number_markers(sites), user)
         return self._files[key]
 
     def _make_way(self, pid: int, file: MarkedFile) -> None:
@@ -291,13 +350,15 @@ class ProcessProbes:
             return links.file.marked.id == file.id and links.file.marked.version != file.version
 
         def is_in_the_way(links: _Links) -> bool:
-            is_twin = links.pid == pid and links.file.marked.id == file.id
+            if links.file.marked.id == file.id:
+                return links.pid == pid or is_outdated(links)
             # Else a loop that builds and deletes programs could fill its disk.
-            return is_twin or is_outdated(links) or links.file.handle.is_deleted()
+            return closing[links.file] == links.file.groups and links.file.handle.is_deleted()
 
         if any(id_ == file.id and version != file.version for id_, version in self._files):
             for process in self._processes.values():
                 self._unlink(process, is_outdated)
+        closing = Counter(links.file for links, _ in self._closing)
         self._wait_for_closing(is_in_the_way)
 
     def _unlink(self, process: _Process, is_chosen: Callable[[_Links], bool]) -> None:
@@ -307,23 +368,27 @@ class ProcessProbes:
     def _start_closing(self, links: _Links) -> None:
         closers = [*links.of_thread, *links.of_process]
         thread = threading.Thread(target=close_together, args=(closers,), name="jtrace-unlink")
-        thread.start()
+        if len(self._closing) >= _MAX_CLOSING:
+            oldest, _ = self._closing[0]
+            self._wait_for_closing(lambda each: each is oldest)
+        start_or_run(thread)
         self._closing.append((links, thread))
 
     def _wait_for_closing(self, is_chosen: Callable[[_Links], bool]) -> None:
         for links, thread in self._closing:
-            if is_chosen(links):
+            if thread.is_alive() and is_chosen(links):
                 thread.join()
         self.tidy()
 
     def _release(self, links: _Links) -> None:
-        self._give_back_descriptors(links.user, links.descriptors)
+        self._descriptors.give_back(links.user, links.descriptors)
         file = links.file
         file.groups -= 1
         if not file.groups:
             del self._files[file.marked.id, file.marked.version]
             self._linker.free_markers(file.numbers)
-            self._number_shares.give_back(file.user, len(file.numbers))
+            self._numbers.give_back(file.user, len(file.numbers))
+            self._descriptors.give_back(file.user, 1)
 
     def close(self) -> None:
         groups = [links for each in self._processes.values() for links in each.links.values()]

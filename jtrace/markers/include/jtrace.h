@@ -121,30 +121,34 @@ struct jtrace_phase_record_ jtrace_current_phase_;
  * parent is traced, it waits for them at its first marker. The layouts and the sections are fixed.
  */
 struct jtrace_gate_state_ {
-	char signature[12];
-	volatile char is_open; /* set by the tracer */
-	volatile char is_parent_traced, must_wait;
+	char signature[15];
+	volatile char is_forking;
+	/* Each has a byte for each of eight tracers. Only a tracer sets its byte of the last. */
+	volatile unsigned long traced_by, awaited, opened;
 };
 __attribute__((__weak__, __visibility__("hidden"), __section__(".jtrace.gate")))
-struct jtrace_gate_state_ jtrace_gate_ = { "jtrace-gate", 0, 0, 0 };
+struct jtrace_gate_state_ jtrace_gate_ = { "jtrace-gate", 0, 0, 0, 0 };
 
-/* It never runs. jtrace puts a probe on it, which the kernel removes however jtrace ends. */
-extern __attribute__((__weak__, __visibility__("hidden"))) const unsigned int jtrace_no_op_;
-__attribute__((__section__(".jtrace.no_op"))) const unsigned int jtrace_no_op_ = JTRACE_NO_OP_WORD_;
+/* They never run. Each tracer puts a probe on one, which the kernel removes however that tracer ends. */
+extern __attribute__((__weak__, __visibility__("hidden"))) const unsigned int jtrace_no_ops_[8];
+__attribute__((__section__(".jtrace.no_ops"))) const unsigned int jtrace_no_ops_[8] = {
+	JTRACE_NO_OP_WORD_, JTRACE_NO_OP_WORD_, JTRACE_NO_OP_WORD_, JTRACE_NO_OP_WORD_,
+	JTRACE_NO_OP_WORD_, JTRACE_NO_OP_WORD_, JTRACE_NO_OP_WORD_, JTRACE_NO_OP_WORD_
+};
 
 /* It spins, since a sandbox might kill the program for any system call. The limit is about half a second. */
 static __attribute__((__noinline__, __cold__, __unused__)) void jtrace_wait_at_gate_(void)
 {
 	long turns = 1L << 30;
 
-	while (!jtrace_gate_.is_open && --turns)
+	while (jtrace_gate_.awaited & ~jtrace_gate_.opened && --turns)
 		;
-	jtrace_gate_.must_wait = 0;
+	jtrace_gate_.awaited = 0;
 }
 
 JTRACE_INLINE_ void jtrace_pass_gate_(void)
 {
-	if (__builtin_expect(jtrace_gate_.must_wait, 0))
+	if (__builtin_expect(jtrace_gate_.awaited != 0, 0))
 		jtrace_wait_at_gate_();
 }
 
@@ -230,9 +234,21 @@ JTRACE_INLINE_ void jtrace_leave_(unsigned long *variable)
 
 static __attribute__((__unused__)) void jtrace_before_fork_(void)
 {
+	unsigned long traced_by = 0;
+	int tracer;
+
 	jtrace_pass_gate_();
-	jtrace_gate_.is_open = 0;
-	jtrace_gate_.is_parent_traced = *(const volatile unsigned int *)&jtrace_no_op_ != JTRACE_NO_OP_WORD_;
+	for (tracer = 0; tracer < 8; tracer++)
+		if (((const volatile unsigned int *)jtrace_no_ops_)[tracer] != JTRACE_NO_OP_WORD_)
+			traced_by |= 1UL << 8 * tracer;
+	jtrace_gate_.traced_by = traced_by;
+	jtrace_gate_.opened = 0;
+	jtrace_gate_.is_forking = 1;
+}
+
+static __attribute__((__unused__)) void jtrace_after_fork_in_parent_(void)
+{
+	jtrace_gate_.is_forking = 0;
 }
 
 /* A child follows its parent's phase until it marks its own, so the tracer must tell them apart. */
@@ -241,18 +257,19 @@ static __attribute__((__unused__)) void jtrace_after_fork_(void)
 	if (jtrace_current_phase_.name)
 		jtrace_current_phase_.name_at_fork = jtrace_current_phase_.name;
 	jtrace_current_phase_.name = 0;
-	jtrace_gate_.must_wait = jtrace_gate_.is_parent_traced;
+	jtrace_gate_.awaited = jtrace_gate_.traced_by;
+	jtrace_gate_.is_forking = 0;
 }
 
 #if __STDC_HOSTED__
 int jtrace_pthread_atfork_(void (*)(void), void (*)(void), void (*)(void)) __asm__("pthread_atfork");
-__attribute__((__weak__, __visibility__("hidden"))) char jtrace_watches_forks_;
+__attribute__((__weak__, __visibility__("hidden"))) char jtrace_gates_forks_;
 
 static __attribute__((__constructor__)) void jtrace_watch_forks_(void)
 {
-	if (!jtrace_watches_forks_)
-		jtrace_pthread_atfork_(jtrace_before_fork_, 0, jtrace_after_fork_);
-	jtrace_watches_forks_ = 1;
+	if (!jtrace_gates_forks_)
+		jtrace_pthread_atfork_(jtrace_before_fork_, jtrace_after_fork_in_parent_, jtrace_after_fork_);
+	jtrace_gates_forks_ = 1;
 }
 #endif
 
