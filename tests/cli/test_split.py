@@ -80,6 +80,7 @@ def assert_fair(alone, beside):
     assert beside["energy"]["machine_j"] - IDLE_W * beside["wall_s"] > 1.7 * 1.5 * BUSY_CPU_W
 
 
+@pytest.mark.noisy
 @on_both_backends
 def test_a_neighbour_changes_nothing_with_idle_given(sysfs, plain_actor):
     assert_fair(*alone_and_beside(plain_actor, "--idle-watts", IDLE_W))

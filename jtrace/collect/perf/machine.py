@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from jtrace.collect.perf.followed import Followed
 from jtrace.kernel import topology
-from jtrace.kernel.cpu_times import read_cpu_ticks
+from jtrace.kernel.cpu_times import BusyClock
 from jtrace.kernel.task_usage import TICK_NS
 
 # A package and a kind of core.
@@ -16,16 +16,11 @@ CpuClass = tuple[int, str]
 _MAX_SHORTFALL_NS_PER_CPU = 2 * TICK_NS
 
 
-def _busy_ns_so_far() -> tuple[int, dict[int, int]]:
-    whole, by_cpu = read_cpu_ticks()
-    return whole.busy * TICK_NS, {cpu: ticks.busy * TICK_NS for cpu, ticks in by_cpu.items()}
-
-
 class Machine:
     def __init__(self, sysfs: str) -> None:
         self._sysfs = sysfs
         self._classes: dict[int, CpuClass] = {}
-        self._whole_ns, self._so_far_ns = _busy_ns_so_far()
+        self._clock = BusyClock()
         self._shortfall_ns: Counter[CpuClass] = Counter()
         self._busy_ns: Counter[CpuClass] = Counter()
         self.busy_ns_by_cpu: dict[int, int] = {}
@@ -45,18 +40,13 @@ class Machine:
         return self._busy_ns.most_common(1)[0][0]
 
     def read(self) -> None:
-        earlier_whole_ns, earlier_ns = self._whole_ns, self._so_far_ns
-        self._whole_ns, self._so_far_ns = _busy_ns_so_far()
-        self.busy_ns_by_cpu = {
-            cpu: max(0, busy_ns - earlier_ns.get(cpu, busy_ns))
-            for cpu, busy_ns in self._so_far_ns.items()
-        }
+        whole_ns, self.busy_ns_by_cpu = self._clock.take()
         self._busy_ns = Counter()
         for cpu, busy_ns in self.busy_ns_by_cpu.items():
             self._busy_ns[self._class_of(cpu)] += busy_ns
         if self.is_uniform:
             only = next(iter(self._busy_ns), (0, ""))
-            self._busy_ns[only] = max(0, self._whole_ns - earlier_whole_ns)
+            self._busy_ns[only] = whole_ns
 
     def places(self, process: Followed) -> dict[CpuClass, int]:
         """Where it most likely ran, with weights."""
@@ -65,16 +55,16 @@ class Machine:
         if process.threads == 1 and process.last_cpu is not None:
             return {self._class_of(process.last_cpu): 1}
         try:
-            allowed = os.sched_getaffinity(process.pid) if process.pid else set(self._so_far_ns)
+            allowed = os.sched_getaffinity(process.pid) if process.pid else set(self.busy_ns_by_cpu)
         except OSError:
-            allowed = set(self._so_far_ns)
+            allowed = set(self.busy_ns_by_cpu)
         weights: Counter[CpuClass] = Counter()
         for cpu in allowed:
             weights[self._class_of(cpu)] += self.busy_ns_by_cpu.get(cpu, 0)
         return weights
 
     def others_ns(self, target_ns: Counter[CpuClass]) -> Iterator[tuple[CpuClass, int]]:
-        limit_ns = _MAX_SHORTFALL_NS_PER_CPU * max(2, len(self._so_far_ns))
+        limit_ns = _MAX_SHORTFALL_NS_PER_CPU * max(2, len(self.busy_ns_by_cpu))
         for place, busy_ns in self._busy_ns.items():
             rest_ns = busy_ns - target_ns[place] - self._shortfall_ns[place]
             self._shortfall_ns[place] = min(limit_ns, max(0, -rest_ns))
