@@ -137,9 +137,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     exit_code = _execute(sys.argv[1:] if argv is None else argv)
     gc.freeze()  # spares the exit a last collection
     if exit_code == -signal.SIGINT:
-        from jtrace.kernel.signals import die_of  # on use: it brings in ctypes
+        from jtrace.kernel.signals import raise_with_default_action  # on use: it brings in ctypes
 
-        die_of(signal.SIGINT)  # a shell ends a loop at Ctrl-C only after such a death
+        # A shell ends a loop at Ctrl-C only after such a death.
+        raise_with_default_action(signal.SIGINT)
     return exit_code if exit_code >= 0 else 128 - exit_code
 
 

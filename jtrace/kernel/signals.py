@@ -18,7 +18,6 @@ _SIGINFO_BYTES = 128
 _SIGNALFD_RECORD = struct.Struct("I4xiI32xQ72x")  # number, code, sender and value
 _SIGINFO = struct.Struct("i4xi4xiIQ96x")  # number, code, sender, its user and value
 _SI_QUEUE = -1
-_PR_SET_DUMPABLE = 4
 
 
 class Signal(NamedTuple):
@@ -80,12 +79,6 @@ def raise_with_default_action(number: int) -> None:
     libc.signal(number, None)
     signal.pthread_kill(threading.get_ident(), number)
     signal.pthread_sigmask(signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_UNBLOCK, [number]))
-
-
-def die_of(number: int) -> None:
-    """Ends this process by the signal, with no core dump. Returns in the init of a container."""
-    libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
-    raise_with_default_action(number)
 
 
 def start_without_signals(thread: threading.Thread) -> None:

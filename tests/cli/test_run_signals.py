@@ -170,13 +170,16 @@ def has_exited(process):
 
 
 @pytest.mark.parametrize("options", [[], ["--repeat", "2"]])
-def test_jtrace_dies_as_its_command_did_and_dumps_no_core(tmp_path, options):
-    crash = "sh", "-c", "ulimit -c 0; kill -SEGV $$"
-    command = JTRACE, "run", *options, "--json", "report.json", "--", *crash
-    with started("prlimit", "--core=unlimited", *command, cwd=tmp_path) as tracer:
-        ending = os.waitid(os.P_PID, tracer.pid, os.WEXITED | os.WNOWAIT)
-    assert (ending.si_code, ending.si_status) == (os.CLD_KILLED, signal.SIGSEGV)
-    assert json.loads((tmp_path / "report.json").read_text())["exit_code"] == 139
+@pytest.mark.parametrize(
+    ("name", "ending"), [("INT", (os.CLD_KILLED, signal.SIGINT)), ("SEGV", (os.CLD_EXITED, 139))]
+)
+def test_jtrace_dies_of_sigint_alone(tmp_path, options, name, ending):
+    crash = "sh", "-c", f"ulimit -c 0; kill -{name} $$"
+    with started(JTRACE, "run", *options, "--json", "report", "--", *crash, cwd=tmp_path) as tracer:
+        status = os.waitid(os.P_PID, tracer.pid, os.WEXITED | os.WNOWAIT)
+    assert (status.si_code, status.si_status) == ending
+    exit_code = json.loads((tmp_path / "report").read_text())["exit_code"]
+    assert exit_code == 128 + signal.Signals[f"SIG{name}"]
 
 
 def test_an_exit_code_that_looks_like_a_signal_stays_an_exit_code():

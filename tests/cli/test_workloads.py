@@ -66,7 +66,7 @@ def test_a_root_that_is_no_folder_is_refused():
 
 
 def test_a_part_of_a_recording_has_names_that_were_stored_before_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "_REMEMBERED_OWNERS", 2)
+    monkeypatch.setattr(blocks, "_LEAST_FORGOTTEN_OWNERS", 2)
     windows = [named_window(n, kept="db", **{f"new{n}": "web"}) for n in range(20)]
     with closing(Recording(str(record(tmp_path / "a", setup(), windows)))) as recording:
         for second in range(20):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.machine import NOBODY, usage_s
-from support.running import attached, by_path, jtrace, losses, started, wait_until
+from support.running import attached, by_path, has_note, jtrace, losses, started, wait_until
 
 
 @pytest.fixture
@@ -40,7 +40,10 @@ def postgres(new_cgroup, public_folder):
 
         try:
             wait_until(lambda: not client("pgbench", "-i"))
-            yield SimpleNamespace(pid=process.pid, cgroup=cgroup, client=client, queries=queries)
+            session = programs / "psql", "-XAt", "-h", folder, "-U", "bench", "postgres"
+            yield SimpleNamespace(
+                pid=process.pid, cgroup=cgroup, client=client, queries=queries, session=session
+            )
         finally:
             process.send_signal(signal.SIGINT)  # its children have sessions of their own
             process.wait(60)
@@ -63,20 +66,34 @@ def test_it_matches_its_cgroup(postgres):
     assert not losses(report)
 
 
-def test_its_own_probes_count_the_queries_in_its_log(postgres):
+@pytest.fixture
+def query_zone(postgres):
     if "postgresql:query__start" not in (listing := jtrace("probes", "--pid", postgres.pid)).stdout:
         notes = subprocess.check_output(["readelf", "-n", f"/proc/{postgres.pid}/exe"], text=True)
         assert "query__start" not in notes, listing
         pytest.skip("this PostgreSQL was built without probes")
-    zone = "query=postgresql:query__start,query__done"
-    with attached("--pid", postgres.pid, "--zone-usdt", zone) as tracer:
-        before = postgres.queries()
-        benchmark(postgres, "-t", "50")
-        # An error jumps over query__done.
-        postgres.client("psql", "-X", "-c", "select 1/0", "-c", "select 1", "-c", "select 2/0")
-        logged = postgres.queries() - before
-        report = tracer.report(signal.SIGINT)
+    return "--zone-usdt=query=postgresql:query__start,query__done"
+
+
+def test_its_own_probes_count_the_queries_in_its_log(postgres, query_zone):
+    with started(*postgres.session, stderr=subprocess.DEVNULL) as session:
+        session.stdin.write("select 1;\n")
+        session.stdin.flush()
+        session.stdout.readline()
+        with attached("--pid", postgres.pid, query_zone) as tracer:
+            before = postgres.queries()
+            # An error jumps over query__done.
+            session.communicate("select 1;\n" * 2800 + "select 1/0;\nselect 1;\nselect 2/0;\n")
+            logged = postgres.queries() - before
+            report = tracer.report(signal.SIGINT)
     (query,) = by_path(report).values()
-    assert logged > 2800
-    assert (query["count"], query["unfinished"]) == (logged, 2)
+    assert (query["count"], query["unfinished"], logged) == (2803, 2, 2803)
     assert 0 < query["cpu_s"] < report["total"]["cpu_s"]
+
+
+def test_new_back_ends_are_followed_and_their_first_moment_is_noted(postgres, query_zone):
+    with attached("--pid", postgres.pid, query_zone) as tracer:
+        assert not postgres.client("psql", "-X", "-c", r"\! sleep 0.5", *["-c", "select 1"] * 3)
+        report = tracer.report(signal.SIGINT)
+    assert by_path(report)["query"]["count"] == 3
+    assert has_note(report, "may be missing")

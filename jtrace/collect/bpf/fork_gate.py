@@ -57,9 +57,9 @@ class GateLane:
         is_whole = elf.has_bytes(offset, no_op) and elf.has_bytes(state.offset, _SIGNATURE)
         return ForkGate(offset, state.offset) if is_whole else None
 
-    def open_gates(self, pid: int, gates_by_inode: Mapping[int, ForkGate]) -> set[int]:
-        """Lets a child go on. Returns the inode numbers of the gates that it had yet to pass."""
-        lane, not_passed = self._number or 0, set()
+    def open_gates(self, pid: int, gates_by_inode: Mapping[int, ForkGate]) -> dict[int, bool]:
+        """Lets a child go on. Tells for each gate that it has whether it had yet to pass it."""
+        lane, was_ahead = self._number or 0, {}
         # Opened before the mappings are read, it can never reach a program that is executed later.
         with suppress(OSError), open(f"{process_folder(pid)}/mem", "r+b", buffering=0) as memory:
             for mapping in mappings(pid):
@@ -71,9 +71,8 @@ class GateLane:
                 if address and len(state) == _STATE.size and state.startswith(_SIGNATURE):
                     os.pwrite(memory.fileno(), b"\1", address + _STATE.size + lane)
                     _, is_forking, _, awaited = _STATE.unpack(state)
-                    if is_forking or awaited[lane]:
-                        not_passed.add(mapping.inode)
-        return not_passed
+                    was_ahead[mapping.inode] = bool(is_forking or awaited[lane])
+        return was_ahead
 
     def close(self) -> None:
         self._lock.close()

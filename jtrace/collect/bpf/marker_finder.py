@@ -111,12 +111,12 @@ class MarkerFinder:
             if event.kind == EventKind.EVENT_EXECUTED:
                 self._probes.follow_exec(pid)
             self._changed[pid] = event.process
-        elif parent in children:
-            children[pid] = _Child(event, children[parent].files)
-        elif files := self._probes.files_of(parent):
-            children[pid] = _Child(event, files)
-        elif parent in self._changed:  # so what it has is not yet known
-            self._changed[pid] = event.process
+        else:
+            files = children[parent].files if parent in children else self._probes.files_of(parent)
+            if files:
+                children[pid] = _Child(event, files)
+            if parent in self._changed:  # so what it has is not all known
+                self._changed[pid] = event.process
 
     def note_quiet(self) -> None:
         """Says that the ledger had no news until just now."""
@@ -128,16 +128,17 @@ class MarkerFinder:
 
     def _follow_fork(self, child: _Child, born_after_ns: int, *, has_executed: bool) -> None:
         birth, pid = child.birth, child.birth.pid
-        new = [] if has_executed else self._look_at(pid, set(), is_loaded=True)
-        self._late.suspect(pid, child.files + new)
+        self._late.suspect(pid, child.files)
+        if not (has_executed or self._probes.inherit(pid, child.files)):
+            self._late.suspect(pid, self._look_at(pid, set(), is_loaded=True))
         gates = {file.id.inode: file.gate for file in child.files if file.gate}
-        waited = self._lane.open_gates(pid, gates) if self._lane and gates else set()
-        # An exec wipes the gate. Had the child met a marker first, it would still be waiting.
-        has_executed = has_executed or (not new and has_memory(pid))
+        waited = self._lane.open_gates(pid, gates) if self._lane and gates else {}
+        # An exec wipes the gates. Had the child met a marker first, it would still be waiting.
+        has_executed = has_executed or bool(gates and not waited and has_memory(pid))
         if has_executed and time.monotonic_ns() - born_after_ns < SURE_WAIT_NS:
-            waited = set(gates)
-        self._late.clear(pid, (file for file in child.files if file.id.inode in waited))
-        late = [file for file in new if file.id.inode not in waited]
+            waited = dict.fromkeys(gates, True)
+        self._late.clear(pid, (file for file in child.files if waited.get(file.id.inode)))
+        late = [file for file in child.files if not (has_executed or waited.get(file.id.inode))]
         self._phases.inject_late(pid, birth.process, late, birth.parent_pid)
 
     def look_at_changes(self) -> None:

@@ -137,8 +137,8 @@ class MarkerWatcher:
         rested_at = 0.0
         while True:
             rest_s = rested_at - time.monotonic()
-            # A forked child may be spinning at its gate, and then no news can wait.
-            is_listening = rest_s <= 0 or self._probes.has_gates()
+            # A new child may be spinning at its gate, or missing markers, until it has probes.
+            is_listening = rest_s <= 0 or bool(self._lane and not self._probes.is_empty)
             poller.register(self._events, select.POLLIN if is_listening else 0)
             if not (ready := dict(poller.poll(0))):
                 ready = dict(poller.poll(self._timeout_ms(rest_s)))

@@ -24,6 +24,7 @@ from jtrace.collect.bpf.supply import Supply
 from jtrace.collect.names import Note
 from jtrace.ebpf.records import MAX_MARKER_KINDS
 from jtrace.kernel import open_files
+from jtrace.kernel.file_places import FilePlace
 from jtrace.kernel.path_handles import Handle
 from jtrace.kernel.processes import has_memory, live_thread, mappings, owner_of
 from jtrace.kernel.syscalls import pidfd_open
@@ -55,6 +56,10 @@ class _ProbedFile:
         """Whose share of the table of markers it takes."""
         self.groups = 0
         """How many `_Links` use it."""
+
+    def as_mapped(self) -> MappedFile:
+        place = FilePlace("/proc/self", os.fsencode(self.marked.path), self.handle.path)
+        return MappedFile(self.marked, place)
 
 
 class _Links:
@@ -120,8 +125,9 @@ class ProcessProbes:
     def files_of(self, pid: int) -> list[MarkedFile]:
         return list(self._processes[pid].files.values()) if pid in self._processes else []
 
-    def has_gates(self) -> bool:
-        return any(file.marked.gate for file in self._files.values())
+    @property
+    def is_empty(self) -> bool:
+        return not self._processes
 
     def follow_other_threads(self) -> None:
         """Moves the probes that hang on a thread that has ended, other than a main one."""
@@ -153,6 +159,13 @@ class ProcessProbes:
             self.drop(pid)
             return []
         return self._add_files(pid, list(wanted.values()))
+
+    def inherit(self, pid: int, files: Sequence[MarkedFile]) -> bool:
+        """Gives a new child probes in its parent's files. False if one is no longer at hand."""
+        probed = [self._files.get((file.id, file.version)) for file in files]
+        if all(probed):  # the list keeps their handles open
+            self._add_files(pid, [file.as_mapped() for file in probed if file])
+        return all(probed)
 
     def prepare_exec(self, pid: int, program: MappedFile) -> None:
         """Gives a process probes in the program that it is about to become."""

@@ -69,7 +69,8 @@ class SuiteFolder:
     def prepare(self) -> None:
         """Makes the folder before anything runs, so that a bad path is refused early."""
         with self._access():
-            os.makedirs(self.path, exist_ok=True)
+            with suppress(FileExistsError):  # if it is no folder, the next line says so
+                os.makedirs(self.path)
             tempfile.TemporaryFile(dir=self.path).close()
 
     @contextmanager
