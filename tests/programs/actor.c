@@ -182,8 +182,10 @@ static void *act(void *script)
 			}
 			word = after_brackets(word);
 		} else if (IS("thread")) {
-			pthread_create(&threads[thread_count++], NULL, act, word + 1);
-			word = after_brackets(word);
+			char **inside = word + 1;
+
+			word = after_brackets(word); /* first, as an exec in the thread cuts the script */
+			pthread_create(&threads[thread_count++], NULL, act, inside);
 		} else if (IS("join")) {
 			while (thread_count)
 				pthread_join(threads[--thread_count], NULL);

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jtrace.collect.bpf.fork_gate import ForkGate, GateLane
 from jtrace.collect.bpf.given_zones import GivenZones
-from jtrace.collect.bpf.marker_sites import Site, marker_sites, record_offset
+from jtrace.collect.bpf.marker_sites import Site, gate_site, marker_sites, record_offset
 from jtrace.collect.names import Note
 from jtrace.kernel.file_places import FilePlace
 from jtrace.kernel.processes import CodeFile, mapped_code, process_folder
@@ -128,6 +128,7 @@ class MarkedFiles:
                 elf, probes, zones=self._zones, call_probes=self._call_probes
             )
             gate = self._lane.find_gate(elf) if sites and self._lane else None
+            sites += [gate_site(gate.no_op_offset)] if gate else []
             sites += self._given_zones.sites(elf, path, probes)
         except ElfError as error:
             if isinstance(error, TooLargeError):

@@ -91,7 +91,6 @@ class MarkerFinder:
         for pid in ended:
             self._probes.drop(pid)
         self._probes.tidy()
-        self._probes.follow_other_threads()
         executed = {event.pid for event in events if event.kind == EventKind.EVENT_EXECUTED}
         for pid, child in children.items():
             self._follow_fork(child, quiet_since_ns, has_executed=pid in executed)

@@ -93,8 +93,8 @@ def given_marker(action: Action, trap: Trap, given_name: int, stack_pointer: Ope
 
 
 def gate_site(no_op_offset: int) -> Site:
-    """The probe that tells a process that it is traced. It is never hit."""
-    return Site(no_op_offset, 0, pack_marker(Action.NOTICE, Trap.TRAP_BREAKPOINT, {}))
+    """The probe that tells a process that it is traced. It comes with phases', and is never hit."""
+    return Site(no_op_offset, 0, pack_marker(Action.RESET_PHASE, Trap.TRAP_BREAKPOINT, {}))
 
 
 def cheapest_trap(elf: ElfFile, probe: SdtProbe, *, call_probes: bool) -> tuple[int, Trap]:

@@ -12,6 +12,7 @@ from jtrace.collect.bpf.fork_gate import GateLane
 from jtrace.collect.bpf.given_zones import GivenZones
 from jtrace.collect.bpf.late_markers import LateMarkers
 from jtrace.collect.bpf.ledger import Ledger
+from jtrace.collect.bpf.link_table import LinkTable
 from jtrace.collect.bpf.marked_files import MarkedFiles
 from jtrace.collect.bpf.marker_finder import MarkerFinder
 from jtrace.collect.bpf.marker_links import MarkerLinker
@@ -67,9 +68,8 @@ class MarkerWatcher:
         self._late = LateMarkers(can_hold=bool(self._hold))
         self._events = RingBuffer(ledger.object.map("code_events"))
         kind = target.scope.kind
-        self._probes = ProcessProbes(
-            linker, note, zones_on_demand=zones == "on demand", is_shared=kind in ("all", "cgroup")
-        )
+        table = LinkTable(linker, note, is_shared=kind in ("all", "cgroup"))
+        self._probes = ProcessProbes(table, zones_on_demand=zones == "on demand")
         # What watches the whole machine makes nobody wait, unless it was asked for zones.
         self._lane = GateLane() if kind != "all" or zones == "always" else None
         files = MarkedFiles(
