@@ -35,6 +35,7 @@ def no_rapl(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.noisy
 def test_phases_come_in_order_with_repeats_apart(kernel, actor):
     acts = "burn .02 phase a burn .1 phase b sleep .1 phase a burn .05"
     run = Profiler().profile(script(actor, acts))
@@ -118,6 +119,7 @@ def test_user_time_system_time_and_io(kernel, tmp_path):
     assert disk["proc_io_write_bytes"] == by_name(run.report.rows())["disk"]["write_bytes"]
 
 
+@pytest.mark.noisy
 def test_several_marking_processes_keep_their_own_occurrences(kernel, actor):
     acts = "fork [ phase work burn .1 ] fork [ phase work burn .2 ] burn .05 join"
     run = Profiler().profile(script(actor, acts))

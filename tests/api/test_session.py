@@ -55,6 +55,7 @@ def decorated_before_the_session():
     burn(0.05)
 
 
+@pytest.mark.noisy
 def test_a_session_gives_every_phase_once_and_stops():
     with Profiler().session() as session:
         assert session.poll() is None
@@ -297,6 +298,7 @@ def test_a_daemon_with_no_streams_and_a_default_timeout_is_measured(tmp_path):
     assert (tmp_path / "count").read_text() == "1501"
 
 
+@pytest.mark.noisy
 def test_attaching_to_a_process_ends_with_it(actor):
     with started(*script(actor, "say ready await phase a burn .1 phase b sleep .05")) as program:
         program.stdout.readline()

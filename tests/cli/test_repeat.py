@@ -37,6 +37,7 @@ def after_runs(count, action):
     return f"echo >> log; [ $(wc -l < log) -le {count} ] || {{ {action}; }}"
 
 
+@pytest.mark.noisy
 def test_runs_statistics_and_recording_share_one_idle_figure(zoned_actor, tmp_path):
     recording, sysfs = tmp_path / "runs.jtrace", tmp_path / "sys"
     command = script(zoned_actor, "phase work zone step [ burn 0.03 ]")
@@ -101,6 +102,7 @@ def test_bad_usage_is_refused():
     assert_one_line_error(jtrace("compare", "--run", "./absent", "true"), 1, "not found")
 
 
+@pytest.mark.noisy
 def test_two_commands_take_turns_as_the_invoking_user(actor, public_folder, monkeypatch):
     monkeypatch.setenv("SUDO_UID", str(NOBODY))
     folder = public_folder / "turns"

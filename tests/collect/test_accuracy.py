@@ -39,6 +39,7 @@ def measure(build, plain_actor, tmp_path):
             "repeat 250 [ repeat 4 [ fork [ burn 0.005 ] ] join ]",
             1001,
             id="field_case_1000_children_of_5_ms",
+            marks=pytest.mark.slow,
         ),
     ],
 )
@@ -120,6 +121,7 @@ def test_orphans_are_followed(plain_actor):
     assert report["total"]["cpu_s"] == pytest.approx(0.2, abs=0.01)
 
 
+@pytest.mark.noisy
 def test_attach_counts_from_now_with_existing_descendants(plain_actor):
     text = "burn 0.2 fork [ fork [ burn 0.1 say ready await burn 0.3 ] join ] await burn 0.2 join"
     with started(*script(plain_actor, text)) as target, started(plain_actor, "burn", "60"):

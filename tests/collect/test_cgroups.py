@@ -45,6 +45,7 @@ def test_a_cgroup_that_comes_and_goes_within_a_window_keeps_its_name(plain_actor
 @pytest.mark.parametrize(
     "hierarchy", [("cgroup2", None), ("cgroup", "cpuacct"), ("cgroup", "name=systemd")], ids=str
 )
+@pytest.mark.noisy
 def test_attach_covers_a_cgroup_and_those_below_while_tasks_are_in_them(
     actor, new_cgroup, hierarchy
 ):

@@ -32,6 +32,7 @@ def output_of(*command):
     return checked(json.loads(report)), lines
 
 
+@pytest.mark.noisy
 def test_field_case_a_probe_in_a_library_inside_a_container(plain_actor, library, tmp_path):
     # At the same path, the host has another file.
     (tmp_path / "library.so").write_text("not a library")
@@ -49,6 +50,7 @@ def test_field_case_a_probe_in_a_library_inside_a_container(plain_actor, library
     assert by_name(report["phases"])["in-library"]["cpu_s"] == near(0.05)
 
 
+@pytest.mark.noisy
 def test_field_case_tracer_and_target_inside_a_pid_namespace(actor):
     text = f"echo $$; exec {actor} phase inside burn 0.1 phase end"
     report, (pid,) = output_of(*OWN_PIDS, JTRACE, "run", "--json", "-", "--", "sh", "-c", text)
@@ -88,6 +90,7 @@ def test_a_tracer_in_a_container_watches_the_host(plain_actor, new_cgroup, tmp_p
 
 
 @pytest.mark.parametrize("layout", ["v2", "hybrid", "v1"])
+@pytest.mark.noisy
 def test_each_layout_names_cgroups_that_come_and_go(plain_actor, new_cgroup, tmp_path, layout):
     """Only the layout's own hierarchies can be reached. The others stay mounted, under a cover."""
     made = {} if layout == "v1" else {"v2": new_cgroup()}
@@ -114,6 +117,7 @@ def test_each_layout_names_cgroups_that_come_and_go(plain_actor, new_cgroup, tmp
     assert "(unknown)" not in rows
 
 
+@pytest.mark.noisy
 def test_field_case_only_cap_bpf_and_cap_perfmon(actor, new_cgroup):
     become = root_with_only("bpf", "perfmon")
     cgroup = new_cgroup()

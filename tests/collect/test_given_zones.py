@@ -39,6 +39,7 @@ def program(build):
 @pytest.mark.parametrize(
     "option", ["--zone-usdt=descend=app:step__begin,step__end", "--zone-func=descend"]
 )
+@pytest.mark.noisy
 def test_a_recursive_zone_behind_a_shell(program, option):
     report = trace("sh", "-c", f"{program} given; exit $?", options=[option, "--no-zones"])
     (zone,) = report["zones"]
@@ -48,6 +49,7 @@ def test_a_recursive_zone_behind_a_shell(program, option):
     assert not has_note(report, "first 100 ms")
 
 
+@pytest.mark.noisy
 def test_one_probe_ends_a_zone_and_begins_the_next(program):
     options = ["--zone-usdt=b=app:between,step-begin", "--zone-usdt=c=app:step-begin,step-end"]
     figures = zone_figures(trace(program, "given", options=options), "cpu_s")
@@ -61,12 +63,14 @@ def test_recursion_past_the_kernels_limit_of_returns(program):
     assert report["lost"]["zone_depth"] == 2 * 100 - 64 - 63
 
 
+@pytest.mark.noisy
 def test_a_function_left_by_a_jump_is_unfinished(program):
     (zone,) = trace(program, "given", options=["--zone-func", "fail"])["zones"]
     assert (zone["count"], zone["unfinished"], zone["cpu_s"]) == (2, 1, near(0.02))
 
 
 @pytest.mark.parametrize("name", ["libwork", "work", "libwork.so.1", "{path}"])
+@pytest.mark.noisy
 def test_a_function_in_a_library_loaded_later(plain_actor, library, tmp_path, name):
     path = shutil.copy(library, tmp_path / "libwork.so.1.2")
     option = f"--zone-func={name.format(path=path)}:work"

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("kernel")
 @pytest.mark.parametrize(
     "lack", ["sleepable_uprobes", "multi_uprobes", "fetch_atomics", "counter_times", "call_probes"]
 )
+@pytest.mark.noisy
 def test_each_fallback_gives_the_same_figures(monkeypatch, build, actor, zoned_actor, lack):
     features = probe_features()._replace(**{lack: False})
     monkeypatch.setattr(plan, "probe_features", lambda: features)
@@ -40,6 +41,7 @@ def test_each_fallback_gives_the_same_figures(monkeypatch, build, actor, zoned_a
     assert inner.metrics.counters["page-faults"] == pytest.approx(768, abs=5)
 
 
+@pytest.mark.slow
 def test_nothing_stays_in_the_maps_for_processes_that_are_gone(actor):
     def inspect(ledger):
         assert ledger.state().timelines_created == 3001
@@ -55,6 +57,7 @@ def test_nothing_stays_in_the_maps_for_processes_that_are_gone(actor):
     assert not any(report.lost.values())
 
 
+@pytest.mark.noisy
 def test_a_full_map_spills_and_the_total_stays_whole(plain_actor):
     text = "await repeat 17000 [ fork [ ] join ] say done await"
     with started(*script(plain_actor, text)) as target, attached("--pid", target.pid) as tracer:

@@ -85,6 +85,7 @@ def test_a_thread_running_on_another_cpu_changes_phase_at_the_marker(actor):
     assert not losses(report)
 
 
+@pytest.mark.noisy
 def test_a_child_follows_its_parent_until_it_marks_its_own(marking_actor):
     text = (
         "fork [ fork [ sleep 0.1 burn 0.05 sleep 0.9 burn 0.07 ] sleep 0.8 phase own join ] "
@@ -97,6 +98,7 @@ def test_a_child_follows_its_parent_until_it_marks_its_own(marking_actor):
     }
 
 
+@pytest.mark.noisy
 def test_an_orphan_stays_in_its_parents_last_phase(actor):
     text = "fork [ phase early fork [ sleep 0.2 burn 0.05 ] phase last ] join sleep 0.8"
     assert cpu_by_phase(trace(*script(actor, text))) == {"early": near(0), "last": near(0.05)}
@@ -123,12 +125,14 @@ def test_no_marker_is_missed_behind_a_shell(actor, private_copy):
     assert not has_note(report, LATE)
 
 
+@pytest.mark.noisy
 def test_a_library_loaded_later_has_its_semaphore_raised(plain_actor, library):
     report = trace(*script(plain_actor, "burn 0.02 load {library} 0", library=library))
     assert cpu_by_phase(report) == {"in-library": near(0.05)}
     assert not has_note(report, LATE)
 
 
+@pytest.mark.noisy
 def test_attach_finds_a_library_loaded_later(plain_actor, library):
     text = "await load {library} 0.5"
     with (
@@ -141,6 +145,7 @@ def test_attach_finds_a_library_loaded_later(plain_actor, library):
     assert has_note(report, LATE)
 
 
+@pytest.mark.noisy
 def test_attach_finds_a_program_that_a_child_executes(plain_actor, actor):
     text = "await fork [ exec {actor} sleep 0.5 phase child burn 0.05 ] join"
     with (
@@ -151,6 +156,7 @@ def test_attach_finds_a_program_that_a_child_executes(plain_actor, actor):
         assert cpu_by_phase(tracer.report()) == {"child": near(0.05)}
 
 
+@pytest.mark.noisy
 def test_attach_finds_markers_in_a_deleted_file(actor, private_copy):
     copy = private_copy(actor)
     with started(*script(copy, "say ready await phase found burn 0.05")) as target:
@@ -171,6 +177,7 @@ class TestWithoutHold:
         assert names(report) == ["(start)", "first"]
         assert not has_note(report, LATE)
 
+    @pytest.mark.noisy
     def test_a_static_programs_descendant_is_probed_soon_with_a_note(self, static_actor):
         text = "fork [ exec {app} sleep 0.5 phase late burn 0.05 ] join"
         other = shutil.copy(static_actor, f"{static_actor}-other")
@@ -182,6 +189,7 @@ class TestWithoutHold:
         report = trace("sh", "-c", f"exec {static_actor} phase brief", options=["--no-hold"])
         assert has_note(report, str(static_actor))
 
+    @pytest.mark.noisy
     def test_a_setuid_descendant_is_probed_soon_and_hears_no_complaint(self, actor, public_folder):
         copy = shutil.copy(actor, public_folder / "setuid-actor")
         os.chown(copy, NOBODY, NOBODY)
@@ -191,6 +199,7 @@ class TestWithoutHold:
         assert cpu_by_phase(report) == {"late": near(0.05)}
         assert not errors.read_text()
 
+    @pytest.mark.noisy
     def test_a_program_in_a_sandbox_is_probed_soon_and_not_killed(self, build, actor):
         report = trace(build("sandbox"), *script(actor, "sleep 0.5 phase late burn 0.05"))
         assert cpu_by_phase(report) == {"late": near(0.05)}
@@ -216,6 +225,7 @@ def test_a_name_that_cannot_be_located_is_other_with_a_note(build):
     assert has_note(report, "cannot be found") == bool(lost_name)
 
 
+@pytest.mark.noisy
 def test_bad_pointers_do_no_harm(actor):
     report = trace(*script(actor, "phase good burn 0.02 null-phase burn 0.03 wild-phase burn 0.01"))
     assert cpu_by_phase(report) == {"good": near(0.02), "(other)": near(0.04)}
@@ -268,6 +278,7 @@ def test_past_the_rate_counts_and_time_stay_whole(marking_actor):
 
 
 @pytest.mark.usefixtures("busy_neighbours")
+@pytest.mark.noisy
 def test_threads_marking_at_once_lose_no_marker_and_no_time(build, actor, tmp_path):
     text = "thread [ repeat 30000 [ phase a phase b ] ] " * 4 + "join"
     report = trace(

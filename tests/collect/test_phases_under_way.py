@@ -27,6 +27,7 @@ def cpu_by_phase(report):
     ("marks", "name"),
     [("phase old literal-phase", "literal"), ("scratch-phase gone", "gone"), ("", "(start)")],
 )
+@pytest.mark.noisy
 def test_c(zoned_actor, marks, name):
     text = f"{marks} say in await burn 0.05 phase next burn 0.02"
     report = attach_to(*script(zoned_actor, text))
@@ -52,6 +53,7 @@ def test_python():
     assert list(cpu_by_phase(attach_to(sys.executable, "-c", code))) == ["inner", "outer"]
 
 
+@pytest.mark.noisy
 def test_a_child_follows_its_parent_unless_it_had_marked(zoned_actor):
     text = (
         "phase before fork [ say in await burn 0.05 ] fork [ phase own say in await burn 0.03 ] "

@@ -54,6 +54,7 @@ def benchmark(postgres, *arguments):
         assert not postgres.client("pgbench", "-c", "4", *arguments, *mode)
 
 
+@pytest.mark.noisy
 def test_it_matches_its_cgroup(postgres):
     with attached("--cgroup", postgres.cgroup) as tracer:
         before_s = usage_s(postgres.cgroup)

@@ -290,6 +290,7 @@ class TestChildren:
         assert has_note(report, LATE)
 
     @pytest.mark.whole_machine
+    @pytest.mark.noisy
     def test_never_wait_for_a_trace_of_the_whole_machine_which_finds_their_phase(self, zoned_actor):
         text = "phase parent say ready await fork [ phase child say marked await burn 0.05 ] join"
         with started(*script(zoned_actor, text)) as target:
@@ -330,6 +331,7 @@ class TestMainThreadGone:
         process.stdout.readline()
         wait_until(lambda: process_folder(process.pid) != f"/proc/{process.pid}")
 
+    @pytest.mark.noisy
     def test_before_attach(self, actor):
         with started(*script(actor, f"thread [ {self.WORK} ] end-thread")) as target:
             self.wait_for_its_end(target)
@@ -347,6 +349,7 @@ def test_a_program_that_executes_itself_from_a_thread(actor):
     assert counts(trace(*script(actor, text, actor=actor))) == {"before": 1, "after": 1}
 
 
+@pytest.mark.noisy
 def test_a_phase_that_began_before_the_probes_is_found(plain_actor, zoned_actor):
     text = "await fork [ exec {app} phase early sleep 0.5 burn 0.05 ] join"
     with (

@@ -49,6 +49,7 @@ def refuse(kernel, build):
         (ITER_CREATE, errno.EPERM, "would not"),
     ],
 )
+@pytest.mark.noisy
 def test_run_falls_back_says_why_first_and_runs_the_command_once(
     refuse, zoned_actor, bpf_request, code, cause
 ):

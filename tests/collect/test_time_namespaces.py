@@ -35,6 +35,7 @@ def traced(own_shift, *arguments):
     [(shifted(3600), ()), (shifted(-5), shifted(3600))],
     ids=["both ahead", "apart"],
 )
+@pytest.mark.noisy
 def test_phases_and_zones_keep_their_times(zoned_actor, backend_name, own_shift, target_shift):
     text = "phase one thread [ burn 0.1 ] join phase two zone nap [ sleep 0.2 ] phase end"
     command = *target_shift, *script(zoned_actor, text)

@@ -60,6 +60,7 @@ def within_3_percent(figures):
 
 @pytest.mark.usefixtures("as_nobody")
 class TestAsNobody:
+    @pytest.mark.noisy
     def test_phases_of_a_c_program_and_its_workers(self, zoned_actor):
         text = (
             "phase load burn 0.3 phase pool repeat 3 [ fork [ burn 0.1 ] ] join "
@@ -74,6 +75,7 @@ class TestAsNobody:
         assert len([p for p in report["processes"] if p["pid"] and p["exited"]]) == 5
         assert not losses(report)
 
+    @pytest.mark.noisy
     def test_phases_and_tasks_of_a_python_program_where_perf_is_forbidden(self, monkeypatch):
         monkeypatch.setenv("FORBID_PERF_EVENTS", "1")
         code = """
@@ -111,6 +113,7 @@ with jtrace.phase("serve"):
             assert row["counters"] == {"minor-faults:u": None}
         assert has_note(report, "a phase's counts are estimates")
 
+    @pytest.mark.noisy
     def test_children_that_nothing_announces_are_in_the_total(self, build, tmp_path):
         silent = build("actor", "-DSTATIC", "-static")
         text = "repeat 100 [ fork [ burn 0.002 ] fork [ fork [ burn 0.002 ] join ] join ]"
@@ -129,6 +132,7 @@ with jtrace.phase("serve"):
         command = "sh", "-c", '"$0" && "$0" "$1" sleep 1.1', sandbox, plain_actor
         assert has_note(trace(*command), "seccomp filter")
 
+    @pytest.mark.noisy
     def test_the_children_of_a_silent_parent_count_once(self, build, plain_actor, tmp_path):
         silent = build("measure", "-static")
         loop = 'for i in 1 2 3 4 5 6 7 8 9 10; do "$0" /dev/null "$1" burn 0.01; done'
@@ -137,6 +141,7 @@ with jtrace.phase("serve"):
         truth_s = sum(x["cpu_s"] for x in json.loads((tmp_path / "wait4").read_text()).values())
         assert report["total"]["cpu_s"] == pytest.approx(truth_s, abs=0.005)
 
+    @pytest.mark.noisy
     def test_nested_traces_both_hear_the_command_and_name_their_back_end(self, zoned_actor):
         inner = JTRACE, "run", "--json", "-", "--", *script(zoned_actor, "phase a burn 0.05")
         result = jtrace("run", "--json", "-", "--", *inner)
@@ -173,6 +178,7 @@ with jtrace.phase("serve"):
         assert expected_s - 0.02 <= report["total"]["cpu_s"] <= 0.45
         assert report["total"]["context_switches"] is None
 
+    @pytest.mark.noisy
     def test_a_session_has_phases_zones_and_forks(self):
         code = """
 jtrace.phase("before")
@@ -200,6 +206,7 @@ print(json.dumps([[phase.name for phase in outer.phases], session.report.to_dict
         assert phases["before"]["cpu_s"] == pytest.approx(0.05, abs=0.012)
         assert by_path(report)["all"]["cpu_s"] == pytest.approx(0.2, abs=0.008)
 
+    @pytest.mark.noisy
     def test_a_stopped_tracer_never_blocks_the_program(self, zoned_actor):
         text = "say ready await repeat 150000 [ begin z end ] phase last burn 0.05 say done"
         command = JTRACE, "run", "--json", "-", "--", *script(zoned_actor, text)
@@ -297,6 +304,7 @@ def test_a_scribbled_ring_gives_no_absurd_event():
         assert ring.dropped_others > 100
 
 
+@pytest.mark.noisy
 def test_a_cgroups_total_has_even_what_no_reading_saw(plain_actor, new_cgroup):
     cgroup = new_cgroup()
     brief = script(plain_actor, "enter {procs} burn 0.02", procs=cgroup / "cgroup.procs")

@@ -33,6 +33,7 @@ def act(zoned_actor):
 @pytest.mark.usefixtures("busy_neighbours")
 class TestKnownCpuTime:
     @on_both_backends
+    @pytest.mark.noisy
     def test_nested(self, act):
         report = act(
             "zone a [ burn 0.05 repeat 10 [ zone b [ burn 0.01 begin c burn 0.02 end ] ] ] "
@@ -57,6 +58,7 @@ class TestKnownCpuTime:
         ],
         ids=["scoped", "paired", "mixed"],
     )
+    @pytest.mark.noisy
     def test_recursion_counts_the_outermost_span_once(self, act, text):
         report = act(text + " burn 0.02")
         (zone,) = report["zones"]
@@ -75,6 +77,7 @@ class TestKnownCpuTime:
         assert not losses(report)
 
     @on_both_backends
+    @pytest.mark.noisy
     def test_four_threads(self, act):
         threads = "".join(
             f"thread [ zone all [ zone t{n} [ burn 0.0{n + 4} ] ] ] " for n in range(4)
@@ -115,6 +118,7 @@ def test_counters_and_energy_are_inclusive_and_self(act):
 
 
 @on_both_backends
+@pytest.mark.noisy
 def test_a_zone_spans_phases(act):
     report = act("zone z [ phase one burn 0.02 phase two burn 0.03 ]")
     assert zone_figures(report, "cpu_s") == {"z": near(0.05)}
@@ -139,6 +143,7 @@ def test_no_zones_leaves_the_phases(act):
     assert (report["zones"], report["phases"][-1]["name"]) == ([], "one")
 
 
+@pytest.mark.noisy
 def test_a_foreign_emitter_makes_zones(build):
     report = trace(build("foreign_zones"))
     assert zone_figures(report, "cpu_s") == {"outer": near(0.05), "outer/inner": near(0.03)}
@@ -148,6 +153,7 @@ def test_a_foreign_emitter_makes_zones(build):
 class TestLimits:
     @pytest.mark.parametrize(("begin", "end"), [("zone {} [ ", "] "), ("begin {} ", "end ")])
     @on_both_backends
+    @pytest.mark.noisy
     def test_depth(self, act, begin, end):
         opening = "".join(begin.format(f"z{n}") for n in range(80))
         report = act(f"{opening} burn 0.03 {end * 79} burn 0.02 {end} burn 0.01")
@@ -178,11 +184,13 @@ class TestLimits:
 
 class TestMisuse:
     @on_both_backends
+    @pytest.mark.noisy
     def test_an_unbalanced_end(self, act):
         report = act("end zone a [ end end burn 0.03 ] end begin b burn 0.02 end")
         assert zone_figures(report, "cpu_s") == {"a": near(0.03), "b": near(0.02)}
         assert losses(report) == {"zone_ends": 4}
 
+    @pytest.mark.noisy
     def test_a_zone_left_open_ends_with_its_scope_or_its_thread(self, act):
         report = act(
             "zone a [ begin left burn 0.02 ] thread [ begin b burn 0.03 ] join burn 0.04 begin c"
@@ -199,6 +207,7 @@ class TestMisuse:
         assert losses(report) == {"open_zones": 3}
 
     @on_both_backends
+    @pytest.mark.noisy
     def test_a_jump_out_of_a_scope(self, act):
         report = act(
             "zone a [ repeat 2 [ try [ zone left [ burn 0.01 jump ] ] ] ] zone b [ burn 0.03 ]"
@@ -210,18 +219,21 @@ class TestMisuse:
         }
         assert losses(report) == {"open_zones": 2}
 
+    @pytest.mark.noisy
     def test_a_null_name(self, act):
         report = act("begin a null-begin burn 0.02 end burn 0.03 end")
         assert zone_figures(report, "self_cpu_s") == {"a": near(0.03), "a/(other)": near(0.02)}
         assert losses(report) == {"zone_names": 1}
 
     @on_both_backends
+    @pytest.mark.noisy
     def test_a_child_starts_outside_its_parents_zones(self, act):
         report = act("begin a fork [ burn 0.03 end zone own [ burn 0.02 ] ] join burn 0.01 end")
         assert zone_figures(report, "cpu_s") == {"a": near(0.01), "own": near(0.02)}
         assert zone_figures(report, "count") == {"a": 1, "own": 1}
         assert not losses(report)
 
+    @pytest.mark.noisy
     def test_exec_ends_every_zone(self, act, zoned_actor):
         report = act(
             "begin a burn 0.02 exec {actor} burn 0.03 begin b burn 0.01 end", actor=zoned_actor
@@ -230,6 +242,7 @@ class TestMisuse:
         assert losses(report) == {"open_zones": 1}
 
 
+@pytest.mark.noisy
 def test_attach_in_the_middle_of_zones(zoned_actor):
     text = "begin old zone older [ say in await ] end begin new burn 0.03 sleep 0.2 say done await"
     with started(*script(zoned_actor, text)) as target:

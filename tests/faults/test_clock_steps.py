@@ -34,6 +34,7 @@ os.read(0, 1)
 
 
 @pytest.mark.parametrize("step_s", [86_400, -86_400])
+@pytest.mark.noisy
 def test_figures_and_names_stay_right(build, monkeypatch, tmp_path, step_s):
     shim = build("clock_step", "-shared", "-fPIC")
     with started(sys.executable, "-c", PROGRAM) as target:

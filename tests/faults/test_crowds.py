@@ -28,6 +28,7 @@ pytestmark = pytest.mark.usefixtures("kernel")
 WORK = "phase one zone outer [ repeat 500 [ zone inner [ ] ] burn 0.1 ] phase two burn 0.05"
 
 
+@pytest.mark.noisy
 def test_a_storm_of_forks_and_execs(actor, new_cgroup):
     """wait4 would miss what a child does after its parent has reaped it."""
     cgroup = new_cgroup()
@@ -49,6 +50,7 @@ def assert_saw_the_work(report):
     assert not losses(report)
 
 
+@pytest.mark.noisy
 def test_attach_to_a_command_under_run(zoned_actor, measured):
     with measured(*script(zoned_actor, f"say ready await {WORK} phase end")) as run:
         run.process.stdout.readline()
@@ -63,6 +65,7 @@ def test_attach_to_a_command_under_run(zoned_actor, measured):
         assert_saw_the_work(run.report())
 
 
+@pytest.mark.noisy
 def test_a_tracer_that_leaves_takes_nothing_from_another(zoned_actor, library, private_copy):
     """The library's marker has a semaphore, which both have raised."""
     library = private_copy(library)
@@ -80,6 +83,7 @@ def test_a_tracer_that_leaves_takes_nothing_from_another(zoned_actor, library, p
     assert by_name(report["phases"])["in-library"]["cpu_s"] == near(0.05)
 
 
+@pytest.mark.noisy
 def test_run_inside_run(zoned_actor, measured, tmp_path):
     inner = [JTRACE, "run", "--json", tmp_path / "inner.json", "--"]
     with measured(*inner, *script(zoned_actor, f"{WORK} phase end")) as run:

@@ -42,6 +42,7 @@ def ready(*processes):
         process.stdout.readline()
 
 
+@pytest.mark.noisy
 def test_one_user_cannot_take_all_names(zoned_actor, new_cgroup):
     cgroup = new_cgroup()
     greedy = "say up await numbered-phases 9000 numbered-zones 9000 say done await"
@@ -63,6 +64,7 @@ def test_one_user_cannot_take_all_names(zoned_actor, new_cgroup):
 
 
 @pytest.mark.slow
+@pytest.mark.noisy
 def test_names_make_room_but_those_in_use_stay(zoned_actor, new_cgroup):
     cgroup = new_cgroup()
     patient = (

@@ -30,6 +30,7 @@ def limited_to(files):
 
 
 @pytest.mark.parametrize("files", LIMITS)
+@pytest.mark.noisy
 def test_one_line_or_a_right_report(zoned_actor, tmp_path, files):
     options = "--stacks", "--tokens", "-o", tmp_path / "recording", "--json", tmp_path / "report"
     command = script(zoned_actor, "say ran phase one zone inner [ burn 0.05 ] phase two")

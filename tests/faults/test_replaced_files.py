@@ -33,6 +33,7 @@ def upset(request, build, tmp_path):
     return act
 
 
+@pytest.mark.noisy
 def test_under_run(zoned_actor, measured, upset, tmp_path):
     app = shutil.copy(zoned_actor, tmp_path / "app")
     with measured(*script(app, WORK), options=["--stacks"]) as run:
@@ -42,6 +43,7 @@ def test_under_run(zoned_actor, measured, upset, tmp_path):
         assert_named_from_the_old_file(run.report())
 
 
+@pytest.mark.noisy
 def test_before_attach(zoned_actor, upset, tmp_path):
     app = shutil.copy(zoned_actor, tmp_path / "app")
     with started(*script(app, f"{WORK} say done await")) as target:

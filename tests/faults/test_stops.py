@@ -11,6 +11,7 @@ from support.running import by_name, has_note, losses, near, release, script, zo
 pytestmark = pytest.mark.usefixtures("kernel")
 
 
+@pytest.mark.noisy
 def test_phases_zones_and_stacks_stay_right(zoned_actor, measured):
     text = "say ready await phase one zone inner [ burn 0.1 ] phase two sleep 1.2 say done await"
     with measured(*script(zoned_actor, text), options=["--stacks", "--interval", 0.1]) as run:

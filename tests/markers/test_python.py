@@ -57,6 +57,7 @@ def run(request, kernel, tmp_path):
     return run_traced
 
 
+@pytest.mark.noisy
 def test_each_form_of_phase(run):
     report = run("""
         @phase("never")
@@ -93,6 +94,7 @@ def test_each_form_of_phase(run):
     assert phases["decorated"] == (1, near(0.02))
 
 
+@pytest.mark.noisy
 def test_each_form_of_zone(run, tmp_path):
     report = run("""
         @zone("never")
@@ -203,6 +205,7 @@ def test_interleaved_tasks(run):
     assert not has_note(report, "profile hook")
 
 
+@pytest.mark.noisy
 def test_interleaved_generators(run):
     report = run("""
         def with_block():
@@ -251,6 +254,7 @@ def test_interleaved_generators(run):
     assert has_note(report, "profile hook") == (not run.has_monitoring)
 
 
+@pytest.mark.noisy
 def test_misuse_corrupts_nothing(run):
     report = run("""
         def forever():

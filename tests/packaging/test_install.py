@@ -43,6 +43,7 @@ def install_and_trace(requirement, folder, environment, actor):
     assert "class Chart" in run(*command, input=json.dumps(report), cwd=folder, env=environment)
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_sdist(source, tmp_path, no_compiler, actor):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source, env=no_compiler)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
