@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
@@ -29,7 +29,7 @@ _DESCRIPTORS_FOR_OTHERS = 32
 # No process on the machine can fork meanwhile. A step takes some nanoseconds.
 _MAX_REMOVAL_STEPS = 64 << 20
 _MAX_SHARED_REMOVAL_STEPS = 4 << 20
-_MAX_CLOSING = 64
+_MAX_CLOSING = 256
 _NO_ROOM_NOTE = (
     "Markers in some processes are not followed, as probes take too many descriptors. If it is "
     f"below {_MAX_DESCRIPTORS:,}, {open_files.REMEDY}."
@@ -49,6 +49,7 @@ class _LinkedFile:
         """Whose share of the supplies it takes."""
         self.groups = 0
         """How many `Links` use it, those that are closing included."""
+        self.open_groups = 0
 
 
 class Links:
@@ -77,6 +78,8 @@ class LinkTable:
         self._files: dict[tuple[FileId, int], _LinkedFile] = {}
         self._open: set[Links] = set()
         self._closing: dict[Links, threading.Thread] = {}
+        self._closed: deque[Links] = deque()
+        """Those of `_closing` whose threads have finished."""
 
     @property
     def is_closing(self) -> bool:
@@ -116,6 +119,7 @@ class LinkTable:
         links = Links(pid, user, file, sites)
         self._open.add(links)
         file.groups += 1
+        file.open_groups += 1
         try:
             path = file.handle.path
             links.of_process += self._linker.link_process(path, sites, file.numbers, pid)
@@ -169,7 +173,7 @@ class LinkTable:
 
     def _is_crowded(self, marked: MarkedFile, sites: Sequence[Site]) -> bool:
         file = self._files.get((marked.id, marked.version))
-        if is_crowded := bool(file and file.groups**2 * len(sites) > self._max_removal_steps):
+        if is_crowded := bool(file and file.open_groups**2 * len(sites) > self._max_removal_steps):
             self._note(
                 f"Markers in {marked.path} are not followed in every process: so many run it that "
                 "their probes would slow the machine. Trace fewer of them, with --pid."
@@ -205,12 +209,11 @@ class LinkTable:
             if links.file.marked.id == file.id:
                 return links.pid == pid or is_outdated(links)
             # Else a loop that builds and deletes programs could fill its disk.
-            return closing[links.file] == links.file.groups and links.file.handle.is_deleted()
+            return not links.file.open_groups and links.file.handle.is_deleted()
 
         if any(id_ == file.id and version != file.version for id_, version in self._files):
             for links in list(filter(is_outdated, self._open)):
                 self.start_closing(links)
-        closing = Counter(links.file for links in self._closing)
         self.wait_for_closing(is_in_the_way)
         self._release_descriptors()
         self._release_files(
@@ -222,17 +225,22 @@ class LinkTable:
         if links not in self._open:
             return
         self._open.remove(links)
+        links.file.open_groups -= 1
         if len(self._closing) >= _MAX_CLOSING:
             oldest = next(iter(self._closing))
             self.wait_for_closing(lambda each: each is oldest)
             self._release_descriptors()
-        thread = threading.Thread(target=_close, args=([links],), name="jtrace-unlink")
+        thread = threading.Thread(target=self._close_now, args=(links,), name="jtrace-unlink")
         start_or_run(thread)
         self._closing[links] = thread
 
+    def _close_now(self, links: Links) -> None:
+        _close([links])
+        self._closed.append(links)
+
     def wait_for_closing(self, is_chosen: Callable[[Links], bool]) -> None:
         for links, thread in self._closing.items():
-            if thread.is_alive() and is_chosen(links):
+            if is_chosen(links) and thread.is_alive():
                 thread.join()
 
     def tidy(self) -> None:
@@ -241,7 +249,8 @@ class LinkTable:
         self._release_files(lambda _: True)
 
     def _release_descriptors(self) -> None:
-        for links in [links for links, thread in self._closing.items() if not thread.is_alive()]:
+        while self._closed:
+            links = self._closed.popleft()
             del self._closing[links]
             self._descriptors.give_back(links.user, self._linker.descriptors_for(links.sites))
             links.file.groups -= 1
@@ -256,7 +265,7 @@ class LinkTable:
     def close(self) -> None:
         _close(self._open)
         self.wait_for_closing(lambda _: True)
-        for held in (self._open, self._closing, self._files):
+        for held in (self._open, self._closing, self._closed, self._files):
             held.clear()
 
 
