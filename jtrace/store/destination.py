@@ -6,14 +6,14 @@ import os
 import stat
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import BinaryIO, Protocol
 
 from jtrace.errors import JtraceError
+from jtrace.kernel.drafts import NEW_FILE, draft, replacing
 
 _PRIVATE_MODE = 0o600
 _MAX_LINKS = 40
-_NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 _EXISTING_FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 # The folder is closed to the user, or the file is somebody else's, or is a mount of its own.
 _CANNOT_RENAME = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EINVAL)
@@ -110,6 +110,7 @@ class Destination:
         self.path = path
         self._owner = owner
         self._is_private = is_private
+        self._new_mode = _PRIVATE_MODE if is_private else 0o666
         with self.access():
             folder_path, self._name = os.path.split(path)
             self._folder = _open_folder(folder_path)
@@ -189,27 +190,9 @@ class Destination:
             with suppress(OSError):
                 os.fchmod(fd, _PRIVATE_MODE)
 
-    def _create(self, name: str) -> int:
-        fd = os.open(
-            name, _NEW_FILE, _PRIVATE_MODE if self._is_private else 0o666, dir_fd=self._folder
-        )
-        self._keep_private(fd)
-        return fd
-
     def _unlink(self, name: str) -> None:
         with suppress(FileNotFoundError):
             os.unlink(name, dir_fd=self._folder)
-
-    @contextmanager
-    def _draft(self) -> Iterator[tuple[int, str]]:
-        """A new file beside the name, which is gone afterwards unless it was renamed."""
-        name = f".{os.urandom(6).hex()}.draft"
-        fd = self._create(name)
-        try:
-            yield fd, name
-        finally:
-            os.close(fd)
-            self._unlink(name)
 
     def check(self) -> None:
         """Refuses a file that cannot be written, and changes nothing."""
@@ -217,7 +200,7 @@ class Destination:
             if (fd := self._open_existing()) is not None:
                 os.close(fd)
                 return
-            with self._draft():
+            with draft(self._name, self._new_mode, self._folder):
                 pass
 
     def _sync_folder(self) -> None:
@@ -230,13 +213,17 @@ class Destination:
                 os.close(fd)
 
     def _rename_over(self, old_fd: int | None, write: Writer) -> int:
-        with self._draft() as (fd, draft_name):
-            if old_fd is not None and not self._is_private:
-                _copy_attributes(old_fd, fd)
-            _fill(fd, write)
-            os.rename(draft_name, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
-            self._sync_folder()
-            return os.dup(fd)
+        with ExitStack() as cleanup:
+            with replacing(self._name, self._new_mode, self._folder) as file:
+                fd = os.dup(file.fileno())
+                cleanup.callback(os.close, fd)
+                self._keep_private(fd)
+                if old_fd is not None and not self._is_private:
+                    _copy_attributes(old_fd, fd)
+                write(file)
+            cleanup.pop_all()
+        self._sync_folder()
+        return fd
 
     def replace(self, write: Writer) -> int:
         """Puts what `write` writes in the file's place. Returns a descriptor, for adding more.
@@ -263,7 +250,8 @@ class Destination:
         """Like `replace`, for a name that no file may have yet."""
         with self.access():
             self._find_folder_again()
-            fd = self._create(self._name)
+            fd = os.open(self._name, NEW_FILE, self._new_mode, dir_fd=self._folder)
+            self._keep_private(fd)
             try:
                 _fill(fd, write)
             except OSError:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from jtrace import markers
+from jtrace.kernel.drafts import replacing
 
 LIBRARY = os.path.realpath(os.path.join(os.path.dirname(markers.__file__), "preload.so"))
 SHARED_FOLDER = "/var/cache/jtrace"
@@ -40,21 +41,6 @@ def _is_whole_copy(path: str, code: bytes) -> bool:
     return False
 
 
-def _write_copy(path: str, code: bytes) -> None:
-    """A new file takes the name, since running programs may have the old one mapped."""
-    draft = f"{path}.{os.urandom(8).hex()}"
-    try:
-        with open(draft, "xb") as file:
-            os.fchmod(file.fileno(), 0o644)
-            file.write(code)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
-
-
 def _shared_copy(library: str) -> str:
     with open(library, "rb") as file:
         code = file.read()
@@ -62,7 +48,10 @@ def _shared_copy(library: str) -> str:
     if not (_is_whole_copy(path, code) and _anyone_can_load(path)):
         os.makedirs(SHARED_FOLDER, exist_ok=True)
         os.chmod(SHARED_FOLDER, 0o755)
-        _write_copy(path, code)
+        # A new file takes the name, since running programs may have the old one mapped.
+        with replacing(path, 0o644) as copy:
+            os.fchmod(copy.fileno(), 0o644)  # whatever the umask
+            copy.write(code)
         if not _anyone_can_load(path):
             raise PermissionError(f"not every user can load a library from {SHARED_FOLDER}")
     return path

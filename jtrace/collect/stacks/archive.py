@@ -3,11 +3,11 @@
 import errno
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from typing import BinaryIO
+from contextlib import contextmanager, nullcontext
 
 from jtrace import markers
 from jtrace.errors import JtraceError
+from jtrace.kernel.drafts import replacing
 from jtrace.kernel.path_handles import Handle
 from jtrace.model.text import decode_name, decode_path, printable
 from jtrace.symbols.debug_files import build_id_path
@@ -26,8 +26,7 @@ class Archive:
         self._owner = owner
         self._note = note
         try:
-            with self._writing(INDEX, "ab"):
-                pass
+            self._add_to_index("")
         except OSError as error:
             raise JtraceError(
                 f"cannot write to {folder!r} ({error.strerror})",
@@ -35,24 +34,18 @@ class Archive:
             ) from error
 
     @contextmanager
-    def _writing(self, name: str, mode: str) -> Iterator[BinaryIO]:
+    def _place(self, name: str) -> Iterator[str]:
+        """Acts as the owner, and gives the path of that name, in folders that exist."""
         path = os.path.join(self._folder, name)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
         with self._owner.acting_on_files() if self._owner else nullcontext():
             os.makedirs(self._folder, 0o700, exist_ok=True)
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-            if mode == "ab":
-                with open(os.open(path, flags | os.O_APPEND, 0o600), "ab") as file:
-                    yield file
-                return
-            partial = f"{path}.{os.urandom(4).hex()}"
-            try:
-                with open(os.open(partial, flags | os.O_EXCL, 0o600), "wb") as file:
-                    yield file
-                os.replace(partial, path)
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(partial)
+            yield path
+
+    def _add_to_index(self, text: str) -> None:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
+        with self._place(INDEX) as path, open(os.open(path, flags, 0o600), "ab") as index:
+            index.write(text.encode())
 
     def _copy(self, handle: Handle, name: str) -> bool:
         """Returns whether it was new."""
@@ -62,7 +55,7 @@ class Archive:
             # One that is mostly a hole costs its owner nothing, and would fill this disk.
             if (left := os.fstat(source.fileno()).st_size) > MAX_FILE_BYTES:
                 raise OSError(errno.EFBIG, f"one is larger than {MAX_FILE_BYTES >> 30} GiB")
-            with self._writing(name, "wb") as copy:
+            with self._place(name) as path, replacing(path, 0o600) as copy:
                 while chunk := source.read(min(left, 2**20)):
                     left -= copy.write(chunk)
         return True
@@ -76,8 +69,7 @@ class Archive:
             return
         try:
             if self._copy(file, build_id_path(build_id)):
-                with self._writing(INDEX, "ab") as index:
-                    index.write(f"{build_id} {name}\n".encode())
+                self._add_to_index(f"{build_id} {name}\n")
             if debug:
                 self._copy(debug, f"{build_id_path(build_id)}.debug")
         except OSError as error:
