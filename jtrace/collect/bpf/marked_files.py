@@ -1,6 +1,7 @@
 """Reading the markers of the files that a process has mapped."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from jtrace.symbols.sdt import read_probes
 # A file counts as one site more than it has.
 _MAX_REMEMBERED_SITES = 50_000
 _LONGEST_INSTRUCTION_BYTES = 15
+_VALGRIND_TOOL = re.compile(rb"/valgrind/[\w-]+-linux( \(deleted\))?$")
+_VALGRIND_NOTE = "Markers are not followed under Valgrind, where a probe would kill the program."
 
 
 class FileId(NamedTuple):
@@ -107,8 +110,18 @@ class MarkedFiles:
 
     def of_process(self, pid: int, unmarked: set[CodeFile]) -> Iterator[MappedFile]:
         """`unmarked` spares the work on common libraries, when many processes are looked at."""
-        folder = process_folder(pid)
-        for code, link in dict(mapped_code(pid)).items():
+        folder, links = process_folder(pid), dict(mapped_code(pid))
+        found = self._among(folder, links, unmarked)
+        # Valgrind translates the code, and takes a probe's trap for the program's own.
+        if not any(_VALGRIND_TOOL.search(code.path) for code in links):
+            yield from found
+        elif any(found):
+            self._note(_VALGRIND_NOTE)
+
+    def _among(
+        self, folder: str, links: dict[CodeFile, str], unmarked: set[CodeFile]
+    ) -> Iterator[MappedFile]:
+        for code, link in links.items():
             if code in unmarked:
                 continue
             place = FilePlace(folder, code.path.lstrip(), link)
