@@ -75,12 +75,20 @@ int has_marker_notes(int file)
 	return find_section(file, names_provider) != 0;
 }
 
-/* Where the loader was run as a command, as in `ld.so PROGRAM`, the kernel takes it for the program. */
-static const char *program_path(const struct link_map *program, char *buffer, long room)
+static long open_file(const char *path)
 {
+	return call(OPENAT, AT_FDCWD, (long)path, O_CLOEXEC, 0, 0);
+}
+
+static long open_program(const struct link_map *program, char *buffer, long room)
+{
+	/* Where the loader was run as a command, as in `ld.so PROGRAM`, the kernel takes it for the program. */
 	if (getauxval && !getauxval(AT_BASE))
-		return mapped_path(program->dynamic_section, buffer, room);
-	return "/proc/thread-self/exe";
+		return open_file(mapped_path(program->dynamic_section, buffer, room));
+	/* Valgrind redirects only this link to the program. It is gone once the main thread has ended. */
+	long file = open_file("/proc/self/exe");
+
+	return file >= 0 ? file : open_file("/proc/thread-self/exe");
 }
 
 static void visit_object(const struct link_map *object, void (*visit)(const struct link_map *, int))
@@ -89,8 +97,7 @@ static void visit_object(const struct link_map *object, void (*visit)(const stru
 
 	if (!object->name || starts_with(object->name, "linux-vdso.", 11))
 		return;
-	const char *path = object->name[0] ? object->name : program_path(object, buffer, sizeof(buffer));
-	long file = call(OPENAT, AT_FDCWD, (long)path, O_CLOEXEC, 0, 0);
+	long file = object->name[0] ? open_file(object->name) : open_program(object, buffer, sizeof(buffer));
 
 	if (file >= 0) {
 		visit(object, file);

@@ -16,3 +16,9 @@ def test_a_program_with_markers_survives_under_valgrind(zoned_actor):
     report = trace("valgrind", "-q", "--tool=none", zoned_actor, "phase", "load")
     assert report["exit_code"] == 0
     assert has_note(report, "under Valgrind")
+
+
+def test_its_phases_are_heard_without_bpf(zoned_actor):
+    command = "valgrind", "-q", "--tool=none", zoned_actor, "phase", "load"
+    report = trace(*command, options=["--backend", "perf"])
+    assert [phase["name"] for phase in report["phases"]] == ["(start)", "load"]
