@@ -30,7 +30,7 @@ static long call(long number, long a, long b, long c, long d)
 #endif
 
 enum { PIPE_SIGNAL = 13, FILE_SIZE_SIGNAL = 25, IGNORING_HANDLER = 1, AUXV_EXECFN = 31 };
-enum { AT_FDCWD = -100, PATH_BYTES = 4096, MOST_LINKS = 40 };
+enum { EACCES = 13, AT_FDCWD = -100, PATH_BYTES = 4096, MOST_LINKS = 40 };
 
 static char path[(MOST_LINKS + 2) * PATH_BYTES], link_text[PATH_BYTES];
 static char variable[64] = "JTRACE_IGNORED_SIGNALS=";
@@ -107,10 +107,13 @@ __attribute__((used)) static void launch(u64 *stack)
 	longer[0] = variable;
 	for (long i = 0; i <= count; i++)
 		longer[i + 1] = environment[i];
-	call(SYS_EXECVE, (long)path, (long)arguments, (long)longer, 0);
+	long error = -call(SYS_EXECVE, (long)path, (long)arguments, (long)longer, 0);
 
 	say("jtrace: cannot run ");
 	say(path);
-	say("; link to jtrace instead of copying it, or install it again\n");
+	if (error == EACCES)
+		say(" (Permission denied); let this user run it and the Python in its first line\n");
+	else
+		say("; link to jtrace instead of copying it, or install it again\n");
 	call(SYS_EXIT, 125, 0, 0, 0);
 }
