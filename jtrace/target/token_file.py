@@ -56,7 +56,10 @@ class FileTap:
             self._scanned = 0  # it was emptied, as logrotate does
         elif self._offset == earlier_offset and self._size > earlier_size:
             if self._appends:
-                self._scanned = self._size  # another program shares the log
+                # Another program shares the log, or the command has opened /dev/stdout.
+                added = min(self._size - earlier_size, _READ_BYTES)
+                reporter.pass_over(os.pread(self._reader, added, earlier_size))
+                self._scanned = self._size
             else:
                 end = self._size  # the command has opened /dev/stdout
         while self._scanned < end:

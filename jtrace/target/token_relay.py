@@ -32,6 +32,10 @@ _FLUSH_REMEDY = (
     "If the program buffers its output, flush after each token (fflush(stdout), flush=True, "
     "$| = 1), or use jtrace's markers."
 )
+_PASSED_OVER_NOTE = (
+    "Some tokens began no phase, as they were appended to the output file by another program or "
+    "through /dev/stdout. If they are the command's, redirect with > or a pipe instead of >>."
+)
 _ENDING_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _LOOK_FOR_SIGNALS_MS = 100
 
@@ -132,6 +136,8 @@ class TokenRelay:
             return ["The command's output was not read to its end, so tokens may be missing."]
         if facts["too_slow"]:
             return ["The token pattern was too slow on this output, so later tokens are missing."]
+        if facts["passed_over"]:
+            return [_PASSED_OVER_NOTE]
         if bunched := facts["bunched"]:
             return [
                 f"{bunched} of {facts['found']} tokens arrived together with another or with a "

@@ -5,7 +5,8 @@ import os
 import signal
 import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from jtrace.target.token_scanner import Token, TokenScanner
@@ -41,6 +42,7 @@ class TokenReporter:
             "last_ns": 0,
             "last_ends_line": 0,
             "too_slow": 0,
+            "passed_over": 0,
         }
         signal.signal(signal.SIGVTALRM, _give_up)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGVTALRM])
@@ -49,18 +51,30 @@ class TokenReporter:
         assert self._tracer
         return self._tracer.fileno()
 
+    @contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        """Gives the pattern up if the block takes too long."""
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, _SCAN_LIMIT_S)
+            yield
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        except _SlowPatternError:
+            self._scanner, self._facts["too_slow"] = None, 1
+
+    def pass_over(self, data: bytes) -> None:
+        """For text that may be another program's. Its tokens begin no phase, but get a note."""
+        if self._scanner and not self._facts["passed_over"]:
+            with self._time_limit():
+                self._facts["passed_over"] = self._scanner.has_token(data)
+
     def scan(self, data: bytes) -> None:
         """Empty data ends the output."""
         if not (self._scanner and self._tracer):
             return
         now_ns = time.monotonic_ns()
-        try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, _SCAN_LIMIT_S)
+        tokens: list[Token] = []
+        with self._time_limit():
             tokens = self._scanner.feed(data, now_ns)
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        except _SlowPatternError:
-            self._scanner, self._facts["too_slow"] = None, 1
-            return
         self._is_streaming = not tokens and now_ns - self._scanned_ns < 2e9 * _REST_S
         self._scanned_ns = now_ns
         if tokens:

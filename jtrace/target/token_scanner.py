@@ -48,6 +48,10 @@ class TokenScanner:
                 return True
         return False
 
+    def has_token(self, data: bytes) -> bool:
+        """For data that is no part of the stream."""
+        return bool(self._pattern.search(data.decode("utf-8", "surrogateescape")))
+
     def feed(self, data: bytes, now_ns: int) -> list[Token]:
         """Empty data ends the stream."""
         text = self._tail + self._decoder.decode(data, final=not data)

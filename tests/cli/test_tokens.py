@@ -154,3 +154,13 @@ def test_a_reader_that_goes_away_is_felt_by_the_command():
 @pytest.mark.parametrize("pattern", ["(", "x*", ""])
 def test_a_bad_pattern(pattern):
     assert_one_line_error(jtrace("run", "--token-pattern", pattern, "--", "true"), 2, "pattern")
+
+
+@pytest.mark.parametrize(("text", "is_noted"), [("__A__", True), ("plain", False)])
+def test_tokens_that_are_appended_by_name_get_a_note(tmp_path, text, is_noted):
+    command = "sh", "-c", f"echo {text} >>/dev/stdout"
+    with open(tmp_path / "log", "a") as log:
+        streams = {"capture_output": False, "stdout": log}
+        jtrace("run", *TOKENS, "--json", tmp_path / "report", "--", *command, **streams)
+    report = json.loads((tmp_path / "report").read_text())
+    assert has_note(report, "began no phase") == is_noted
