@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import zipfile
 from pathlib import Path
 
 from setuptools import Command, Distribution, setup
@@ -99,6 +100,9 @@ class BuildLauncher(Command):
         with tempfile.TemporaryDirectory() as cache:
             caches = {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
             subprocess.run(command, check=True, env={**os.environ, **caches})
+        # Python runs a file that ends in a zip archive, so `python -X importtime jtrace` works too.
+        with zipfile.ZipFile(f"{self.build_dir}/jtrace", "a") as archive:
+            archive.writestr(zipfile.ZipInfo("__main__.py"), Path("jtrace/__main__.py").read_text())
 
 
 class NativeDistribution(Distribution):
