@@ -69,6 +69,7 @@ if [ "$purpose" = test ]; then
 	has sudo || need sudo "commands are traced through it"
 	has less || need less "a pager, as a command that uses the terminal"
 	has bwrap || need bubblewrap "a real sandbox to trace"
+	has valgrind || need valgrind "a program that runs under it must get no probes"
 	has musl-gcc || need musl-tools "builds a program on another C library"
 	[ "$(uname -m)" != x86_64 ] || [ -e /usr/lib32/libc.so.6 ] || need libc6-i386 "a 32-bit program"
 	has systemd-analyze || need systemd "systemd-analyze checks the service's unit"
