@@ -13,7 +13,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 
 from jtrace.kernel.outlets import note_termination
 from jtrace.kernel.signals import STOP_SIGNALS, Signal, SignalFile, raise_with_default_action
@@ -43,23 +42,23 @@ class CommandSignals(SignalFile):
         """The signal that killed the last command."""
 
 
-@dataclass(eq=False)
 class _Held:
     """A signal that jtrace got, and may yet pass on."""
 
-    signal: Signal
-    due_s: float
-    was_for_group: bool = False
+    def __init__(self, signal: Signal, due_s: float) -> None:
+        self.signal = signal
+        self.due_s = due_s
+        self.was_for_group = False
 
 
-@dataclass(eq=False)
 class _Sighting:
     """A signal that a witness got."""
 
-    signal: Signal
-    expires_s: float
-    reached_command: bool
-    is_matched: bool = False
+    def __init__(self, signal: Signal, expires_s: float, reached_command: bool) -> None:
+        self.signal = signal
+        self.expires_s = expires_s
+        self.reached_command = reached_command
+        self.is_matched = False
 
 
 class SignalRelay:
