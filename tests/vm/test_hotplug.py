@@ -60,3 +60,16 @@ def test_the_cpus_beyond_one_that_stays_away_are_counted(guest, set_online):
     assert [phases["one"]["cpu_s"], phases["two"]["cpu_s"]] == own_times(target.output)
     assert phases["two"]["counters"]["page-faults"] == pytest.approx(2048, abs=5)
     assert not losses(report)
+
+
+@pytest.mark.only("x86")
+def test_a_brief_programs_markers_on_a_cpu_that_has_returned_are_noted(guest, set_online):
+    set_online(1)
+    brief = guest.shell("cp $(command -v actor) /tmp/brief; echo /tmp/brief")
+    text = f"say up await pin 1 burn 0.05 sleep 4 exec {brief} phase missed"
+    target = guest.start(*actor(text))
+    target.read_line()
+    tracer = guest.attach("--pid", target.pid, "--interval", 0.5)
+    set_online(0, 1)
+    target.release()
+    assert has_note(tracer.report(), f"{brief} may be missing")

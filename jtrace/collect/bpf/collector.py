@@ -192,8 +192,10 @@ class BpfCollector:
         if self._tokens and is_last:
             self._notes += self._tokens.finish(end_ns)
         self._apply_focus()
-        if self._cpus.follow_hotplug() and self._uses_perf_events:
-            self._notes.append(_HOTPLUG_NOTE)
+        if self._cpus.follow_hotplug():
+            self._watcher.follow_hotplug()
+            if self._uses_perf_events:
+                self._notes.append(_HOTPLUG_NOTE)
         raw_accounts = self._flush(is_last=is_last)
         state, earlier = self._ledger.state(), self._state_so_far
         # On a busy machine, much may have run since the caller read the clock.

@@ -62,6 +62,10 @@ class LoadedFiles:
         """For each process of the target, its parent's PID, or 0."""
         self._gone: list[int] = []
         self._log = CodeLog(_RING_BYTES)
+        self.open_on_all_cpus()
+
+    def open_on_all_cpus(self) -> None:
+        """A CPU that has been offline logs nothing until then. It changes `descriptors`."""
         for cpu in topology.online_cpus():
             with suppress(OSError):  # it has gone offline
                 self._log.open_on(cpu)

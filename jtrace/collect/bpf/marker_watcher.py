@@ -84,7 +84,7 @@ class MarkerWatcher:
             self._events, files, self._probes, self._late, phases, self._lane
         )
         self._zones_pid: int | None = None
-        self._demand_fd, self._stop_fd = os.eventfd(0), os.eventfd(0)
+        self._demand_fd, self._hotplug_fd, self._stop_fd = (os.eventfd(0) for _ in range(3))
         self._is_live, self._has_stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="jtrace-markers", daemon=True)
         self._thread.start()
@@ -94,6 +94,10 @@ class MarkerWatcher:
         """Of one process, of all (0), or of none."""
         self._zones_pid = pid
         os.eventfd_write(self._demand_fd, 1)
+
+    def follow_hotplug(self) -> None:
+        """Call when a CPU has come online."""
+        os.eventfd_write(self._hotplug_fd, 1)
 
     def _run(self) -> None:
         with ExitStack() as cleanup:
@@ -127,13 +131,17 @@ class MarkerWatcher:
             self._finder.probe_command(self._target.scope.pid, program, self._libraries)
         return True
 
-    def _watch(self) -> None:
-        finder, poller = self._finder, select.poll()
-        wakers = [self._stop_fd, self._demand_fd, self._probes.fileno()]
-        for fd in (*wakers, *finder.loaded.descriptors()):
+    def _new_poller(self) -> "select.poll":
+        poller = select.poll()
+        wakers = [self._stop_fd, self._demand_fd, self._hotplug_fd, self._probes.fileno()]
+        for fd in (*wakers, *self._finder.loaded.descriptors()):
             poller.register(fd, select.POLLIN)
         if self._hold:
             poller.register(self._hold, select.POLLIN)
+        return poller
+
+    def _watch(self) -> None:
+        finder, poller = self._finder, self._new_poller()
         rested_at = 0.0
         while True:
             rest_s = rested_at - time.monotonic()
@@ -150,6 +158,10 @@ class MarkerWatcher:
             if self._demand_fd in ready:
                 os.eventfd_read(self._demand_fd)
                 finder.demand_zones(self._zones_pid)
+            if self._hotplug_fd in ready:
+                os.eventfd_read(self._hotplug_fd)
+                finder.loaded.open_on_all_cpus()
+                poller = self._new_poller()
             if self._stop_fd in ready:
                 return
             if time.monotonic() >= rested_at and finder.has_work:
@@ -178,5 +190,5 @@ class MarkerWatcher:
         self._thread.join(_STOP_WAIT_S)
         if not self._thread.is_alive():  # else it is stuck on a file system that does not answer
             self._events.close()
-            os.close(self._stop_fd)
-            os.close(self._demand_fd)
+            for fd in (self._stop_fd, self._demand_fd, self._hotplug_fd):
+                os.close(fd)
