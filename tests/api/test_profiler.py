@@ -73,9 +73,16 @@ def test_every_phase_has_every_metric_once_however_brief(kernel, actor):
         assert wanted <= set(metrics), phase.name
         assert names(phase.sources) == ["rapl", "perf", "procfs", "cgroups"]
     assert run[1].metrics["proc_pss_mean"].basis == "measured"
-    assert run[2].metrics["proc_pss_mean"].basis == "estimated"
     # The tracer forks the command, and none of its own memory may show.
     assert values(run[0])["proc_rss_max"] < 8 * MEBIBYTE
+
+
+def test_a_phase_that_holds_no_reading_has_its_memory_estimated(kernel, capfd):
+    # Between two markers, the tracer may preempt the program and read. Not between these tokens.
+    steps = "echo __LONG__; sleep .2; echo __BRIEF__ __LAST__; sleep .1"
+    _, long, brief, _ = Profiler().profile(["sh", "-c", steps])
+    bases = [phase.metrics["proc_pss_mean"].basis for phase in (long, brief)]
+    assert bases == ["measured", "estimated"]
 
 
 def test_memory_is_summed_over_processes_and_kept_to_its_phase(kernel, actor):
