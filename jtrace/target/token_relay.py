@@ -144,7 +144,8 @@ class TokenRelay:
                 f"block of output, so their phases may start late. {_FLUSH_REMEDY}"
             ]
         may_have_waited = facts["found"] == 1 or not facts["last_ends_line"]
-        if may_have_waited and end_ns - facts["last_ns"] < _AT_EXIT_NS:
+        # A busy tracer learns of the exit later than the process that reads the output.
+        if may_have_waited and min(end_ns, facts["ended_ns"]) - facts["last_ns"] < _AT_EXIT_NS:
             return [f"The last token arrived as the command exited. {_FLUSH_REMEDY}"]
         return []
 

@@ -41,6 +41,7 @@ class TokenReporter:
             "bunched": 0,
             "last_ns": 0,
             "last_ends_line": 0,
+            "ended_ns": 0,
             "too_slow": 0,
             "passed_over": 0,
         }
@@ -99,6 +100,7 @@ class TokenReporter:
 
     def sign_off(self) -> None:
         """Says that all the command's own output has been read, and passed on."""
+        self._facts["ended_ns"] = time.monotonic_ns()
         self.scan(b"")
         if self._tracer:
             os.close(self._done_fd)

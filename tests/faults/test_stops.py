@@ -2,6 +2,7 @@
 
 import select
 import shutil
+import time
 
 import pytest
 
@@ -50,6 +51,17 @@ def test_output_flows_on_and_late_tokens_get_a_note(plain_actor, measured):
         report = run.report()
     assert [phase["name"] for phase in report["phases"]] == ["(start)", "ONE", "TWO"]
     assert has_note(report, "tokens were taken late")
+
+
+def test_a_token_that_waited_for_the_exit_still_gets_its_note(build, measured):
+    static = build("actor", "-DSTATIC", "-static")
+    with measured(*script(static, "say ready await print __ONLY__"), options=["--tokens"]) as run:
+        run.process.stdout.readline()
+        with stopped(run.process):
+            release(run.process)
+            assert run.process.stdout.readline() == "__ONLY__\n"
+            time.sleep(0.1)  # so that the tracer is late
+        assert has_note(run.report(), "arrived as the command exited")
 
 
 def test_a_probed_file_is_overwritten_without_delay_or_harm(build, actor, measured, tmp_path):
